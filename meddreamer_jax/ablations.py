@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dtr_jax.learning.presets import changed
+from dtr_jax.learning.presets import ablations_of, changed
 from meddreamer_jax.config import MedDreamerConfig
 
 NO_AFI = {"network.afi": False, "network.carry_forward": True}
@@ -11,11 +11,8 @@ NO_ANCHOR = {"phase1.anchor_weight": 0.0, "phase2.anchor_weight": 0.0}
 
 
 def ablations(presets: Mapping[str, MedDreamerConfig]) -> dict[str, MedDreamerConfig]:
-    return {
-        prefix + name: changed(presets[base], changes)
-        for prefix, base in (("", "default"), ("paper-", "paper"))
-        for name, changes in _changes(presets[base]).items()
-    } | {"no-anchor": changed(presets["default"], NO_ANCHOR)}
+    unanchored = changed(presets["default"], NO_ANCHOR)
+    return ablations_of(presets, _changes) | {"no-anchor": unanchored}
 
 
 def _changes(base: MedDreamerConfig) -> dict[str, dict[str, Any]]:

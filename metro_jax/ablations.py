@@ -8,7 +8,7 @@ from jaxtyping import PRNGKeyArray
 
 from dtr_jax.learning.instant import Instant
 from dtr_jax.learning.networks import init_params, mlp_like
-from dtr_jax.learning.presets import changed
+from dtr_jax.learning.presets import ablations_of
 from dtr_jax.learning.stage import Results
 from dtr_jax.learning.training_data import TrainingData
 from metro_jax.search import Search, clone_of
@@ -24,11 +24,7 @@ CHANGES: dict[str, dict[str, Any]] = {
 
 
 def ablations(presets: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        prefix + name: changed(presets[base], changes)
-        for prefix, base in (("", "default"), ("paper-", "paper"))
-        for name, changes in CHANGES.items()
-    }
+    return ablations_of(presets, lambda base: CHANGES)
 
 
 @dataclass(frozen=True)
