@@ -28,6 +28,7 @@ from dtr_jax.runs.methods import Changes, configure, find_method
 from dtr_jax.runs.profiling import Profiler
 from dtr_jax.runs.recorder import Recorder
 from dtr_jax.runs.resuming import Request, claim
+from dtr_jax.runs.reusing import head_start
 from dtr_jax.runs.run import Run, TaskSource, load
 from dtr_jax.runs.safety import bound_stages, describe_soft_rules
 from dtr_jax.settings import check_seed, plain
@@ -43,6 +44,7 @@ def train(
     config: Any = None,
     set: Changes = (),
     task: TaskSource = None,
+    reuse: "Run | str | PathLike[str] | None" = None,
     tensorboard: bool = False,
     profile: bool = False,
     progress: bool = True,
@@ -52,6 +54,7 @@ def train(
     The same call resumes an interrupted run, and returns a finished one at once.
     `config` is a TOML file, a mapping or the method's config object; `set` changes
     single keys, as `{"search.generations": 50}` or `["search.generations=50"]`.
+    `reuse` is a finished run, whose first stages are copied if they would end alike.
     With `tensorboard`, the metrics are also written to `out` as TensorBoard events.
     With `profile`, a JAX trace of a few steps of each stage goes to `out`/profile.
     """
@@ -61,6 +64,7 @@ def train(
         raise InputError("events and traces need a run folder; give out=...")
     learner = find_method(method)
     settings = configure(learner, preset, config, set)
+    donor = None if reuse is None else load(reuse)
     episodes = read(data, task)
     refuse_leaks(episodes)
     lender = load(Path(path)) if (path := learner.borrows(settings)) else None
@@ -116,7 +120,9 @@ def train(
             )
             if tensorboard:
                 stack.enter_context(folder.tensorboard())
-        results = at.results
+        if donor and not at.step:
+            at = head_start(donor, manifest, at, folder, log.print)
+        results, seconds = at.results, {}
         if at.step < manifest.steps:
             profiler = None
             if folder and profile:
@@ -125,11 +131,12 @@ def train(
             recorder = Recorder(stages, shown, folder, profiler)
             with _memory_errors():
                 results = fit(stages, training, manifest.seed, recorder, at)
+            seconds = recorder.seconds
     home = folder.path if folder else None
     run = Run.assemble(learner, manifest, results, fingerprints, home)
     for line in describe_soft_rules(training.train.task, results, run.policy.greedy):
         log.print(line)
-    return run
+    return dataclasses.replace(run, seconds=seconds)
 
 
 @contextmanager

@@ -140,6 +140,9 @@ def train(
         list[str] | None, Option(metavar="KEY=VALUE", help="Change one setting.")
     ] = None,
     task: Task = None,
+    reuse: Annotated[
+        Path | None, Option(metavar="RUN", help="Copy the stages that it shares.")
+    ] = None,
     tensorboard: Annotated[
         bool, Option("--tensorboard", help="Also write TensorBoard events.")
     ] = False,
@@ -157,6 +160,7 @@ def train(
         config=config,
         set=set or (),
         task=task,
+        reuse=reuse,
         tensorboard=tensorboard,
         profile=profile,
     )

@@ -93,6 +93,11 @@ class RunFolder:
         if self._events:
             self._events.add(step, metrics)
 
+    def copy_metrics(self, source: "RunFolder", until: int) -> None:
+        for step, metrics in source._records():
+            if step <= until:
+                self.log(step, metrics)
+
     def metrics(self) -> dict[str, tuple[list[int], list[float]]]:
         """Each metric's steps and values."""
         series: dict[str, tuple[list[int], list[float]]] = {}

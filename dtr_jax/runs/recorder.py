@@ -28,7 +28,8 @@ class Recorder(Observer):
         self._begins = dict(zip(stages, begins, strict=False))
         self._bars, self._folder, self._profiler = bars, folder, profiler
         self._tasks: dict[Stage, TaskID] = {}
-        self._saved_at = time.monotonic()
+        self._saved_at = self._ended_at = time.monotonic()
+        self.seconds: dict[str, float] = {}  # Of each stage that has ended.
 
     def advanced(self, stage: Stage, step: int) -> None:
         if stage not in self._tasks:
@@ -55,6 +56,9 @@ class Recorder(Observer):
             if self._folder:
                 self._folder.save(checkpoint)
             self._saved_at = time.monotonic()
+        if not checkpoint.progress:
+            self.seconds[[*checkpoint.results][-1]] = self._saved_at - self._ended_at
+            self._ended_at = self._saved_at
 
     def _is_due(self) -> bool:
         return time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS

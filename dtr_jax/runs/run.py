@@ -1,6 +1,6 @@
 """A finished run: its policy, and the advice that it gives."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
@@ -34,6 +34,8 @@ class Run:
     policy: Policy
     fingerprints: np.ndarray  # Of the stays that it trained or validated on.
     path: Path | None
+    # What each stage took, if the call that returned this run trained it.
+    seconds: dict[str, float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"Run({self.manifest.method!r}, path={self.path})"

@@ -4,6 +4,7 @@ Nothing is estimated while a run trains, so the curves can neither slow it nor p
 its checkpoints.
 """
 
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,15 +36,21 @@ def keep_snapshot(run: Path, stage: Stage, begins: int, step: int, result: Any) 
     room = min(MOST, MOST_BYTES // max(sum(leaf.nbytes for leaf in leaves), 1))
     rounds = np.arange(1, room + 1) * ROUNDS // max(room, 1)
     if step in {round_end(stage, n) for n in rounds}:
-        with staged(run / FOLDER / f"{begins + step}-{stage.name}.npz") as draft:
+        with staged(_file(run, begins + step, stage.name)) as draft:
             np.savez(draft, *leaves)
 
 
+def copy_snapshots(source: Path, run: Path, until: int) -> None:
+    for step, stage in _kept(source):
+        if step <= until:
+            with staged(_file(run, step, stage)) as draft:
+                shutil.copyfile(_file(source, step, stage), draft)
+
+
 def snapshots(run: Path, final: Results) -> Iterator[Snapshot]:
-    parts = (path.stem.partition("-") for path in (run / FOLDER).glob("*-*.npz"))
-    kept = sorted((int(n), name) for n, _, name in parts if n.isdecimal())
+    kept = _kept(run)
     for step, stage in kept:
-        path = run / FOLDER / f"{step}-{stage}.npz"
+        path = _file(run, step, stage)
         try:
             with np.load(path, allow_pickle=False) as file:
                 result = jax.tree.unflatten(
@@ -54,3 +61,12 @@ def snapshots(run: Path, final: Results) -> Iterator[Snapshot]:
         later = {Pricing.name, *(name for at, name in kept if at > step)}
         earlier = {name: final[name] for name in final if name not in later}
         yield Snapshot(step, stage, earlier | {stage: result})
+
+
+def _kept(run: Path) -> list[tuple[int, str]]:
+    parts = (path.stem.partition("-") for path in (run / FOLDER).glob("*-*.npz"))
+    return sorted((int(n), name) for n, _, name in parts if n.isdecimal())
+
+
+def _file(run: Path, step: int, stage: str) -> Path:
+    return run / FOLDER / f"{step}-{stage}.npz"

@@ -28,6 +28,7 @@ class Setting:
     method: str
     preset: str
     changes: dict[str, Any]
+    config: Any
     point: str  # The grid's part of the changes, as text.
     identity: str  # All that decides how it trains, but for the data and the seed.
     lender: Manifest | None
@@ -89,7 +90,7 @@ def _setting(
         for key, value in point.items()
     )
     identity = described + _own_code(described)
-    return Setting(method, preset, changes, text, identity, lender)
+    return Setting(method, preset, changes, config, text, identity, lender)
 
 
 def _own_code(described: str) -> str:

@@ -17,6 +17,7 @@ from rich.console import Console
 
 from dtr_jax.api.console import console
 from dtr_jax.api.training import train as train_run
+from dtr_jax.runs.reusing import shared_stages
 from dtr_jax.runs.run import Run, load
 from dtr_jax.studies.folder import StudyFolder
 from dtr_jax.studies.judge import Judge
@@ -56,7 +57,7 @@ def study(
         jobs = list(plan.jobs())[part]
         folder.create()
         if train:
-            _Worker(folder, log).do(jobs)
+            _Worker(plan, folder, log).do(jobs)
     # So that a slow shard cannot replace newer tables with older ones.
     with folder.lock():
         found = collect(plan, folder, jobs)
@@ -65,8 +66,8 @@ def study(
 
 
 class _Worker:
-    def __init__(self, folder: StudyFolder, console: Console) -> None:
-        self._folder, self._console = folder, console
+    def __init__(self, plan: Plan, folder: StudyFolder, console: Console) -> None:
+        self._plan, self._folder, self._console = plan, folder, console
         self._judge: Judge | None = None
         self._known: dict[str, dict[str, Any]] = defaultdict(dict)
         self._tried: set[str] = set()
@@ -129,19 +130,43 @@ class _Worker:
             self._judge = Judge(log, self._folder.episodes(log), self._known[log.name])
         return self._judge
 
-    def _train(self, training: Training, judge: Judge) -> dict[str, float | None]:
+    def _train(self, training: Training, judge: Judge) -> dict[str, Any]:
+        """A reused stage counts with the time that it took where it was trained."""
         setting, out = training.setting, self._folder.run(training)
-        resumed, start = out.exists(), time.perf_counter()
-        train_run(
+        donor, resumed = self._donor(training, judge.log), out.exists()
+        lent = self._folder.record(donor.key).get("stages", {}) if donor else {}
+        start = time.perf_counter()
+        run = train_run(
             setting.method,
             judge.folds[training.fold],
             out,
             preset=setting.preset,
             seed=training.seed,
             set=setting.changes,
+            reuse=donor and self._open(donor),
             progress=not self._console.quiet,
         )
-        return {"seconds": None if resumed else time.perf_counter() - start}
+        own = time.perf_counter() - start
+        reused = [name for name in run.manifest.stages if name not in run.seconds]
+        if resumed or not set(reused) <= set(lent):
+            return {"seconds": None}
+        earlier = {name: lent[name] for name in reused}
+        return {"seconds": own + sum(earlier.values()), "stages": earlier | run.seconds}
+
+    def _donor(self, training: Training, log: Log) -> Training | None:
+        """The finished run that shares the most stages with it."""
+        recipe = training.setting.method, training.setting.config
+        shared = {
+            other: len(
+                shared_stages(recipe, (other.setting.method, other.setting.config))
+            )
+            for cell in self._plan.cells[log]
+            if cell.seed == training.seed
+            for other in cell.folds[training.fold]
+            if self._folder.holds(other)
+        }
+        best = max(shared, key=shared.__getitem__, default=None)
+        return best if best and shared[best] else None
 
     def _open(self, training: Training) -> Run:
         return load(self._folder.run(training), training.setting.method)
