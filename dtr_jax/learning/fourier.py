@@ -40,8 +40,10 @@ def join(*bases: Basis) -> Basis:
 
 
 def expand(basis: Basis, inputs: Float[Array, "*row input"]) -> Array:
-    """amplitude * cos(inputs @ frequency + phase)"""
-    return basis["amplitude"] * cosine(inputs @ basis["frequency"] + basis["phase"])
+    """amplitude * cos(inputs @ frequency + phase), on as many leading inputs as there
+    are frequencies for."""
+    read = inputs[..., : len(basis["frequency"])]
+    return basis["amplitude"] * cosine(read @ basis["frequency"] + basis["phase"])
 
 
 def cosine(angle: Array) -> Array:

@@ -7,7 +7,8 @@ import dtr_jax as dtr
 from dtr_jax.learning.behaviour import Behaviour, BehaviourConfig
 from dtr_jax.learning.critic import Casebook, Critic, CriticConfig, kernel
 from dtr_jax.learning.critic.blend import shares_of
-from dtr_jax.learning.critic.neural import action_code
+from dtr_jax.learning.critic.cases import Cases
+from dtr_jax.learning.critic.neural import NeuralCritic, action_code
 from dtr_jax.learning.loop import fit
 from dtr_jax.learning.training_data import TrainingData
 
@@ -94,6 +95,17 @@ def test_the_blend_trusts_the_critic_that_foresees_and_else_its_prior():
     # The prior's precision is 100 / 9, so (1 + 1) w = 0.7 + 0.3 for the first critic.
     by_hand = shares_of(np.array([[10 / 3], [0], [0]]), np.array([7 / 3]))
     np.testing.assert_allclose(by_hand, [0.5, 0, 0.5], atol=1e-6)
+
+
+def test_an_advantage_is_lowered_where_the_copies_differ(monkeypatch):
+    # Two copies of a bold and a modest network, on one row with two actions.
+    q = np.float32([[[0, 2]], [[5, 5]], [[0, 6]], [[7, 7]]])
+    monkeypatch.setattr(NeuralCritic, "q", lambda *_: q)
+    cases = Cases(None, np.log([[0.5, 0.5]]), None)
+    stage = NeuralCritic(CriticConfig(copies=2, pessimism=0.5), STAGE.casebook)
+    # The bold advantages are +-1 and +-3: a mean of +-2, and an s.d. of 1.
+    found = stage.advantages(None, cases)
+    np.testing.assert_allclose(found, [[[-2.5, 1.5]], [[0, 0]]], atol=1e-6)
 
 
 def test_actions_share_terms_by_level_and_by_dose():

@@ -100,7 +100,7 @@ class Critic(Instant):
         usual = jnp.exp(cases.log_behaviour - cases.log_behaviour.max(1, keepdims=True))
         trust = usual / (usual + self.config.doubt + 1e-30)
         kernel = trust * advantages(fitted.kernel, cases)
-        neural = self._neural.q(fitted.neural, cases)
+        neural = self._neural.advantages(fitted.neural, cases)
         return cases.centre(jnp.concatenate([kernel[None], neural]))
 
 

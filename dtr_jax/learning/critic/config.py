@@ -25,6 +25,8 @@ class CriticConfig:
 
     # The neural critics.
     steps: int = 6000  # Training on makes the policy bolder, and hardly better.
+    copies: int = 1  # Of each, from other random weights and on other batches.
+    pessimism: Dial = 1.0  # An advantage is their mean, less this many of their s.d.
     hidden: tuple[int, ...] = (64, 64)
     batch_size: int = 256
     learning_rate: Dial = 4e-3
@@ -40,4 +42,5 @@ class CriticConfig:
         require(self, 1e-6, 1e3, "ridge", "temperature")
         require(self, 1, 1e8, "steps", "batch_size")
         require(self, 0, 1, "learning_rate", "slow_rate")
-        require(self, 0, 10, "weight_decay", "modesty")
+        require(self, 0, 10, "weight_decay", "modesty", "pessimism")
+        require(self, 1, 64, "copies")

@@ -80,10 +80,9 @@ class KernelCritic(Stage):
         self, key: PRNGKeyArray, state: Any, inputs: Inputs
     ) -> tuple[Any, Metrics]:
         train, cases, tiles, value_solver, reward_sum, offset, slope = inputs
-        basis = state["basis"]
-        target = cases.judge(
-            advantages(state, cases), state["noise"], self.config
-        ).target()
+        basis = self._trimmed(state["basis"], train)
+        advantage = _apply(basis, cases.inputs, state["advantage"])
+        target = cases.judge(advantage, state["noise"], self.config).target()
 
         def corrections(u: Float[Array, "action wave"]) -> Float[Array, " wave"]:
             """sum f c"""
@@ -107,7 +106,7 @@ class KernelCritic(Stage):
         value = _apply(basis, cases.inputs, w)
         error = train.reward + train.discount * jnp.roll(value, -1) - value
         noise = jnp.std(error, where=train.complete) + 1e-6
-        state = {"basis": basis, "advantage": (offset - slope @ w).T, "noise": noise}
+        state = state | {"advantage": (offset - slope @ w).T, "noise": noise}
         return state, {"td_error": noise, "value": value.mean()}
 
     def result(self, state: Any) -> Any:
@@ -119,9 +118,8 @@ class KernelCritic(Stage):
         self, key: PRNGKeyArray, train: Transitions, cases: Cases, tiles: Tiles
     ) -> tuple[Any, Inputs]:
         config, actions = self.config, train.allowed.shape[1]
-        basis = self._basis(
-            key, cases.inputs.shape[1], train.features.shape[1], actions
-        )
+        full = self._basis(key, cases.inputs.shape[1], train.features.shape[1], actions)
+        basis = self._trimmed(full, train)
         waves = len(basis["phase"])
 
         def add(sums: list[Array], tile: Tiles) -> tuple[list[Array], None]:
@@ -147,7 +145,14 @@ class KernelCritic(Stage):
             train, cases, tiles, solver, reward_sum, *jax.lax.map(regress, by_action)
         )
         advantage = jnp.zeros((waves, actions))
-        return {"basis": basis, "advantage": advantage, "noise": jnp.ones(())}, inputs
+        return {"basis": full, "advantage": advantage, "noise": jnp.ones(())}, inputs
+
+    def _trimmed(self, basis: Basis, train: Transitions) -> Basis:
+        """Less the inputs that no wave reads, which can be most of them."""
+        if self.config.memory_waves:
+            return basis
+        present = train.features.shape[1] - train.allowed.shape[1]
+        return {**basis, "frequency": basis["frequency"][:present]}
 
     def _basis(self, key: PRNGKeyArray, inputs: int, own: int, actions: int) -> Basis:
         """The inputs are [last values and mask, previous action, memory]."""

@@ -64,7 +64,7 @@ class QNetwork(nn.Module):
 
 
 class NeuralState(NamedTuple):
-    """Of one network. The stage stacks the two."""
+    """Of one network. The stage stacks them: bold, then modest, for each copy."""
 
     td: TDState
     noise: Float[Array, ""]
@@ -93,10 +93,14 @@ class NeuralCritic(Stage):
     def step(
         self, key: PRNGKeyArray, state: NeuralState, inputs: Any
     ) -> tuple[NeuralState, Metrics]:
-        rows = inputs.sample(key, self.config.batch_size)
+        copies = self.config.copies
+        rows = inputs.sample(key, copies * self.config.batch_size).reshape(copies, -1)
         scarcity = max(1, AMPLE_ROWS / len(inputs.action)) ** np.array([0.5, 0.25], "f")
-        update = jax.vmap(self._update, (0, 0, None, None))
-        state, metrics = update(state, RESTRAINTS * scarcity, inputs, rows)
+        pair = jax.vmap(self._update, (0, 0, None, None))
+        update = jax.vmap(pair, (0, None, None, 0))
+        pairs = jax.tree.map(lambda x: x.reshape(copies, -1, *x.shape[1:]), state)
+        pairs, metrics = update(pairs, RESTRAINTS * scarcity, inputs, rows)
+        state = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), pairs)
         return state, jax.tree.map(jnp.mean, metrics)
 
     def result(self, state: NeuralState) -> Any:
@@ -108,6 +112,12 @@ class NeuralCritic(Stage):
             return Head(network, one["params"])(cases)
 
         return jax.vmap(of)(result)
+
+    def advantages(self, result: Any, cases: Cases) -> Float[Array, "2 row action"]:
+        """The bold and the modest opinion. Each is lowered where its copies differ."""
+        found = cases.centre(self.q(result, cases))
+        copies = found.reshape(-1, len(RESTRAINTS), *found.shape[1:])
+        return copies.mean(axis=0) - self.config.pessimism * copies.std(axis=0)
 
     def worth(self, q: Values, cases: Cases, noise: Array) -> Float[Array, " row"]:
         """The mean of `q` under the policy that it favours."""
@@ -121,7 +131,9 @@ class NeuralCritic(Stage):
             td = TDState(Fitting.start(params), params)
             return NeuralState(td, jnp.ones(()), code)
 
-        return jax.vmap(one)(jax.random.split(key, len(RESTRAINTS)))
+        return jax.vmap(one)(
+            jax.random.split(key, self.config.copies * len(RESTRAINTS))
+        )
 
     def _update(
         self, state: NeuralState, restraint: Any, inputs: Any, rows: Array
