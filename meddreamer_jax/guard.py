@@ -13,7 +13,6 @@ from jaxtyping import Array, Float, Int
 from dtr_jax.policy.heads import FORBIDDEN
 from dtr_jax.policy.prices import Prices
 from dtr_jax.policy.rules import Constraints, Rules, Ruling
-from meddreamer_jax import twohot
 from meddreamer_jax.latent import Latent
 from meddreamer_jax.rssm import WorldModel
 
@@ -53,8 +52,4 @@ class Guard(NamedTuple):
         return jnp.where(ruling.allowed, logits - self.charge(ruling), FORBIDDEN)
 
     def _forecast(self, model: WorldModel, state: Latent) -> Float[Array, " rule"]:
-        """In the features' own units, up to a constant."""
-        feature = self.constraints.feature
-        score = twohot.symexp(model.part("decoder")(state)[feature])
-        gain = self.gain[feature]
-        return jnp.where(gain > 0, score / gain, 0)
+        return model.forecast(state, self.gain)[self.constraints.feature]

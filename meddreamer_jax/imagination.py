@@ -66,7 +66,7 @@ def imagine(
     batch = starts.recurrent.shape[:-1]
     count = math.prod(batch)
     first, rulings = _merge_axes(
-        jax.lax.stop_gradient((Latent(*starts[:2]), rulings)), len(batch)
+        jax.lax.stop_gradient((starts._replace(chances=None), rulings)), len(batch)
     )
     after, action, ruling = jax.vmap(rollout, out_axes=1)(
         first, rulings, jax.random.split(key, count)
@@ -94,7 +94,11 @@ def transition(
 ) -> Latent:
     """One step of the prior."""
     recurrent = model.part("sequence")(state, action)
-    return Latent(recurrent, model.family.draw(key, model.part("prior")(recurrent)))
+    after = Latent(recurrent, model.family.draw(key, model.part("prior")(recurrent)))
+    if not (state.notes and (scribe := model.scribe)):
+        return after._replace(notes=state.notes)
+    moves = model.forecast(after, scribe.gain) - model.forecast(state, scribe.gain)
+    return after._replace(notes=scribe.follow(state.notes, action, moves))
 
 
 def foresee(model: WorldModel, state: Latent) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from jaxtyping import PRNGKeyArray
 from dtr_jax.learning.stage import Metrics, Results, Stage
 from dtr_jax.learning.training_data import TrainingData
 from dtr_jax.policy.tracking import take
+from meddreamer_jax.networks import blank_state
 from meddreamer_jax.phases import Exploration, PhaseState
 from meddreamer_jax.rssm import WorldModel
 from meddreamer_jax.world_stage import WorldStage, WorldState
@@ -36,7 +37,8 @@ class Joint(Stage):
     ) -> tuple[JointState, Any]:
         world_key, phase_key = jax.random.split(key)
         world, stream = self.world.init(world_key, data, results)
-        state = world, self.phase.start(phase_key, data, results)
+        example = blank_state(self.world.network)
+        state = world, self.phase.start(phase_key, data, results, example)
         return state, (stream, self.phase.logged(data))
 
     def step(

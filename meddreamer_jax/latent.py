@@ -9,6 +9,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
 from dtr_jax.device import by_device
+from meddreamer_jax.notes import Notes
 
 UNIFORM_MIX = 0.01
 
@@ -22,6 +23,7 @@ class Latent(NamedTuple):
     classes: Shaped[Array, "*batch categorical"]
     # What z was drawn from. If given, gradients pass straight through a one-hot to it.
     chances: Chances | None = None
+    notes: Notes | None = None  # Only an actor reads them.
 
 
 def chances_of(logits: Chances) -> Chances:

@@ -18,6 +18,7 @@ from meddreamer_jax.config import (
 )
 from meddreamer_jax.filtering import RecurrentCasebook
 from meddreamer_jax.networks import StateHead
+from meddreamer_jax.notes import Scribe
 from meddreamer_jax.simulator import DreamWorld
 from meddreamer_jax.trackers import Filter
 
@@ -35,8 +36,8 @@ def stages(config: MedDreamerConfig) -> list[Stage]:
         WorldStage(config.world, config.network),
         *([Behaviour(config.behaviour)] if anchored or config.support else []),
         *(critic.stages if anchored else []),
-        Grounding(config.phase1, config.network, critic),
-        second(config.phase2, config.network, critic),
+        Grounding(config.phase1, config.network, critic, config.history),
+        second(config.phase2, config.network, critic, config.history),
     ]
 
 
@@ -52,10 +53,13 @@ def policy_of(
     problem: Problem,
     results: Results,
 ) -> Policy:
-    tracker = Filter.of(network, results)
+    informed = "notes" in actor
+    scribe = Scribe.of(problem, results["scaler"]) if informed else None
+    tracker = Filter.of(network, results, scribe)
+    head = StateHead(tracker.model.config, problem.num_actions, informed=informed)
     return Policy(
         tracker,
-        Head(StateHead(tracker.model.config, problem.num_actions), actor),
+        Head(head, actor),
         rules_with_support(problem, results, support),
     )
 
@@ -80,7 +84,7 @@ PRESETS = {
     "default": MedDreamerConfig(
         network=_SMALL,
         world=WorldConfig(
-            steps=4000,
+            steps=3000,
             batch_size=32,
             length=16,
             learning_rate=3e-3,
@@ -88,12 +92,14 @@ PRESETS = {
             free_nats=12,  # With 3, the state blurs the readings that doses follow.
         ),
         phase1=replace(
-            _ANCHORED, steps=5000, batch_size=16, horizon=10, learning_rate=3e-3
+            _ANCHORED, steps=3000, batch_size=16, horizon=10, learning_rate=3e-3
         ),
         phase2=replace(
-            _ANCHORED, steps=500, batch_size=8, length=16, learning_rate=1e-4
+            _ANCHORED, steps=300, batch_size=8, length=16, learning_rate=1e-4
         ),
-        support=0.03,
+        history=True,
+        support=0.015,
+        critic=CriticConfig(copies=2),
     ),
     "quick": MedDreamerConfig(
         network=replace(_SMALL, recurrent=32, categoricals=8, units=64, layers=1),
@@ -104,6 +110,7 @@ PRESETS = {
             _ANCHORED, steps=600, batch_size=8, horizon=10, learning_rate=1e-2
         ),
         phase2=replace(_ANCHORED, steps=50, batch_size=8, length=8, learning_rate=1e-4),
+        history=True,
         support=0.03,
         behaviour=BehaviourConfig(steps=1500, batch_size=256),
         critic=CriticConfig(waves=384, steps=3000),

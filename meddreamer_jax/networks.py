@@ -8,6 +8,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
 from dtr_jax.device import by_device
+from dtr_jax.errors import InputError
 from meddreamer_jax.config import NetworkConfig
 from meddreamer_jax.families import Distribution, family_of
 from meddreamer_jax.latent import Latent, project
@@ -88,10 +89,12 @@ class Belief(Network):
 
 
 class StateHead(Network):
-    """An MLP on (h, z). With `blank`, every output starts at 0."""
+    """An MLP on (h, z). With `blank`, every output starts at 0. An `informed` one also
+    reads the state's notes."""
 
     outputs: int
     blank: bool = True
+    informed: bool = False
 
     @nn.compact
     def __call__(self, state: Latent) -> Float[Array, "*batch output"]:
@@ -100,6 +103,13 @@ class StateHead(Network):
         if len(batch) > 1:  # With one, the weights' gradients need no transposed copy.
             state = jax.tree.map(lambda x: x.reshape(-1, *x.shape[len(batch) :]), state)
         x = self.dense(units, use_bias=False)(state.recurrent)
+        if self.informed:
+            if state.notes is None:
+                raise InputError(
+                    "this actor reads notes, and the state has none; take states from "
+                    "its policy's tracker, or train with history=false"
+                )
+            x += self.dense(units, use_bias=False, name="notes")(state.notes.summary)
         x = self.deepen(x + self.read_classes(state, units))
         init = nn.initializers.zeros if self.blank else nn.initializers.lecun_normal()
         outputs = self.dense(self.outputs, kernel_init=init, dot_general=_aligned)(x)

@@ -20,17 +20,17 @@ from dtr_jax.learning.training_data import TrainingData
 from dtr_jax.policy.heads import Head, pick
 from dtr_jax.policy.prices import Prices, broken_share
 from dtr_jax.policy.rules import Ruling
-from dtr_jax.policy.tracking import take, track
+from dtr_jax.policy.tracking import rows_of, take, track
 from meddreamer_jax.actor_critic import Trajectory, actor_critic_losses
 from meddreamer_jax.config import NetworkConfig, PhaseConfig
 from meddreamer_jax.filtering import filtered
 from meddreamer_jax.guard import Guard
 from meddreamer_jax.imagination import foresee, imagine
 from meddreamer_jax.latent import Latent
-from meddreamer_jax.networks import StateHead, blank_state
+from meddreamer_jax.networks import StateHead
+from meddreamer_jax.notes import Scribe
 from meddreamer_jax.rssm import WorldModel
 from meddreamer_jax.stream import stream_of
-from meddreamer_jax.trackers import Filter
 
 GRADIENT_CLIP = 100.0
 CPU_STARTS = 400  # Imagined at once, so that their activations stay in cache.
@@ -76,6 +76,7 @@ class Phase(Stage):
     config: PhaseConfig
     network: NetworkConfig
     critic: Critic | None = None  # For the anchor.
+    history: bool = False
     gives_policy = True
 
     @property
@@ -101,8 +102,13 @@ class Phase(Stage):
         self, key: PRNGKeyArray, data: TrainingData, results: Results
     ) -> tuple[PhaseState, Inputs]:
         inputs = self.logged(data)
-        model = Filter.of(self.network, results).model
+        scribe = Scribe.of(data.problem, data.scaler) if self.history else None
+        model = WorldModel(results["world"], self.network, scribe)
         states, held_out = filtered(self.network, data, results)
+        if scribe:
+            rows = stream_of(data.train, data.scaler["reward_unit"]).rows
+            states = states._replace(notes=track(scribe, rows))
+            held_out = held_out._replace(notes=track(scribe, rows_of(data.validation)))
         replay = inputs.replay._replace(states=states)
         if not self.config.logged_rewards:
             reward = np.roll(_predicted_rewards(model, states), -1)
@@ -114,12 +120,12 @@ class Phase(Stage):
             if not data.train.task.soft_rules:
                 validation = held_out, held_out_guide
         inputs = inputs._replace(
-            model=model.replace(config=self.network),
+            model=model,
             replay=replay,
             guide=guide,
             validation=validation,
         )
-        return self.start(key, data, results), jax.device_put(inputs)
+        return self.start(key, data, results, take(states, 0)), jax.device_put(inputs)
 
     def logged(self, data: TrainingData) -> Inputs:
         """The inputs as far as the logs give them: with no model and no states."""
@@ -143,18 +149,13 @@ class Phase(Stage):
         return Inputs(*inputs)
 
     def start(
-        self, key: PRNGKeyArray, data: TrainingData, results: Results
+        self, key: PRNGKeyArray, data: TrainingData, results: Results, example: Latent
     ) -> PhaseState:
+        actor_key, critic_key = jax.random.split(key)
+        actor = self._actor_network(data.problem.num_actions)
         params = results.get(Grounding.name) or {
-            name: init_params(
-                StateHead(self.network, size), key, blank_state(self.network)
-            )
-            for name, size, key in zip(
-                ("actor", "critic"),
-                (data.problem.num_actions, self.network.bins),
-                jax.random.split(key),
-                strict=True,
-            )
+            "actor": init_params(actor, actor_key, example),
+            "critic": init_params(self._value_network, critic_key, example),
         }
         spread = jnp.zeros(()) if self.config.normalise_returns else None
         prices = data.problem.free_prices()
@@ -163,7 +164,7 @@ class Phase(Stage):
     def step(
         self, key: PRNGKeyArray, state: PhaseState, inputs: Inputs
     ) -> tuple[PhaseState, Metrics]:
-        config, value_network = self.config, StateHead(self.network, self.network.bins)
+        config, value_network = self.config, self._value_network
         guard = inputs.guard and inputs.guard._replace(prices=state.prices)
         inputs = inputs._replace(guard=guard)
 
@@ -217,7 +218,14 @@ class Phase(Stage):
         return guide.mean_merit(self._actor(result, inputs)(states))
 
     def _actor(self, params: Any, inputs: Inputs) -> Head:
-        return Head(StateHead(self.network, inputs.model.num_actions), params["actor"])
+        return Head(self._actor_network(inputs.model.num_actions), params["actor"])
+
+    def _actor_network(self, actions: int) -> StateHead:
+        return StateHead(self.network, actions, informed=self.history)
+
+    @property
+    def _value_network(self) -> StateHead:
+        return StateHead(self.network, self.network.bins)
 
     def _dream(
         self, key: PRNGKeyArray, actor: Head, inputs: Inputs, count: int

@@ -7,20 +7,22 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from flax import struct
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dtr_jax.policy.heads import Head
-from meddreamer_jax import afi
+from meddreamer_jax import afi, twohot
 from meddreamer_jax.afi import Reading
 from meddreamer_jax.config import NetworkConfig
 from meddreamer_jax.families import Family, family_of
 from meddreamer_jax.latent import Latent
 from meddreamer_jax.networks import Belief, Encoder, Sequence, StateHead, blank_state
+from meddreamer_jax.notes import Scribe
 
 
 class WorldModel(struct.PyTreeNode):
     params: dict[str, Any]
     config: NetworkConfig = struct.field(pytree_node=False)
+    scribe: Scribe | None = None  # Keeps the notes of a state that has them.
 
     @staticmethod
     @jax.jit(static_argnums=(1, 2, 3))
@@ -58,6 +60,11 @@ class WorldModel(struct.PyTreeNode):
         network = _networks(self.config, features, self.num_actions)[name]
         return Head(network, self.params[name])
 
+    def forecast(self, state: Latent, gain: Array) -> Float[Array, "*batch feature"]:
+        """The decoder's values in the features' own units, up to a constant each.
+        `gain` is the scaler's."""
+        return jnp.where(gain > 0, twohot.symexp(self.part("decoder")(state)) / gain, 0)
+
 
 def observe(
     key: PRNGKeyArray,
@@ -93,7 +100,7 @@ def observe(
         before = blank_state(model.config, batch)
     chances = jnp.zeros((*before.classes.shape, model.family.width))
     rows = jax.random.split(key, length), previous_action, encoded
-    return jax.lax.scan(step, before._replace(chances=chances), rows)[1]
+    return jax.lax.scan(step, Latent(*before[:2], chances), rows)[1]
 
 
 def _networks(

@@ -16,6 +16,7 @@ from meddreamer_jax.afi import Reading
 from meddreamer_jax.config import NetworkConfig
 from meddreamer_jax.latent import Latent
 from meddreamer_jax.networks import blank_state
+from meddreamer_jax.notes import Scribe
 from meddreamer_jax.rssm import WorldModel
 
 
@@ -59,13 +60,17 @@ class Filter(struct.PyTreeNode):
         return Filter(sensor, model, jax.jit(afi.fold)(model.params["afi"]))
 
     @staticmethod
-    def of(config: NetworkConfig, results: Results) -> "Filter":
+    def of(
+        config: NetworkConfig, results: Results, scribe: Scribe | None = None
+    ) -> "Filter":
         """The filter of a run whose world model is trained. It runs in float32."""
         config = replace(config, dtype="float32")
-        return Filter.create(WorldModel(results["world"], config), results["scaler"])
+        model = WorldModel(results["world"], config, scribe)
+        return Filter.create(model, results["scaler"])
 
-    def start(self) -> tuple[Chart, Latent]:
-        return self.sensor.start(), blank_state(self.model.config)
+    def start(self) -> tuple[Chart, Latent, Any]:
+        past = self.model.scribe and self.model.scribe.start()
+        return self.sensor.start(), blank_state(self.model.config), past
 
     def step(
         self, carry: Any, observation: Observation, previous_action: Int[Array, ""]
@@ -75,4 +80,7 @@ class Filter(struct.PyTreeNode):
         recurrent = self.model.part("sequence")(carry[1], previous_action)
         chances = self.model.part("posterior")(recurrent, encoded)
         state = Latent(recurrent, self.model.family.mode(chances))
-        return (chart, state), state
+        past = notes = None
+        if self.model.scribe:
+            past, notes = self.model.scribe.step(carry[2], observation, previous_action)
+        return (chart, state, past), state._replace(notes=notes)

@@ -69,7 +69,12 @@ def policy(config: MetroConfig, problem: Problem, results: Results) -> Policy:
 
 
 PRESETS = {
-    "default": MetroConfig(history=True),
+    "default": MetroConfig(
+        history=True,
+        support=0.015,
+        critic=CriticConfig(copies=2),
+        search=SearchConfig(states=4096),
+    ),
     "quick": MetroConfig(
         history=True,
         behaviour=BehaviourConfig(steps=1500, batch_size=256),

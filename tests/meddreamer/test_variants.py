@@ -30,6 +30,7 @@ from meddreamer_jax import (
 from meddreamer_jax.actor_critic import Trajectory, actor_critic_losses
 from meddreamer_jax.config import PhaseConfig
 from meddreamer_jax.families import family_of
+from meddreamer_jax.networks import blank_state
 from meddreamer_jax.phases import Exploration, Grounding
 from meddreamer_jax.trackers import Sensor
 
@@ -250,7 +251,8 @@ def test_another_model_can_be_dreamed_in_and_lent(name, preset):
     config = configure(method, preset, None, tiny(name, preset))
     data = TrainingData.of(dtr.read(LOGS, task_with(HIGH_LAB)))
     world = WorldModel.create(KEY, 2, 3, config.network).params
-    phase = Grounding(PhaseConfig(), config.network).start(KEY, data, {}).fitting.params
+    stage, state = Grounding(PhaseConfig(), config.network), blank_state(config.network)
+    phase = stage.start(KEY, data, {}, state).fitting.params
     own = {"world": world, "phase1": phase}
     if name == "dreamer-v3":
         own = {"joint": {"world": world, "actor": phase["actor"]}}
