@@ -13,7 +13,9 @@ from jaxtyping import Array, PRNGKeyArray
 
 from dtr_jax.device import loop_options
 from dtr_jax.errors import InputError
+from dtr_jax.learning.splitting import whole
 from dtr_jax.learning.stage import Metrics, Results, Stage
+from dtr_jax.learning.team import Team
 from dtr_jax.learning.training_data import TrainingData
 
 ROUNDS = 16  # How often a stage logs and validates.
@@ -57,19 +59,20 @@ def fit(
     seed: int = 0,
     observer: Observer | None = None,
     resume: Checkpoint | None = None,
+    team: Team | None = None,
 ) -> Results:
     """Run the stages in turn, each seeing the results of those before it.
 
     Keys come from the seed, the stage and the step number, so a resumed run ends
-    exactly as an unbroken one does.
+    exactly as an unbroken one does. A `team` divides each step among its devices.
     """
-    observer = observer or Observer()
+    observer, team = observer or Observer(), team or Team()
     at = resume or Checkpoint(0, {"scaler": data.scaler}, [])
     begins = 0
     for index, stage in enumerate(stages):
         if at.step < begins + stage.steps:
-            key = jax.random.fold_in(jax.random.key(seed), index)
-            result = _run_stage(stage, key, data, observer, at, begins)
+            keys = stage_keys(seed, index)
+            result = _run_stage(stage, keys, data, observer, at, begins, team)
             results = {**at.results, stage.name: result}
             at = Checkpoint(begins + stage.steps, results, [])
             observer.reached(at)
@@ -98,9 +101,9 @@ def advance(
 
     def body(step: Array, carry: tuple[Any, Metrics]) -> tuple[Any, Metrics]:
         state, metrics = _step(stage, jax.random.fold_in(key, step), carry[0], inputs)
-        return state, jax.tree.map(jnp.add, carry[1], metrics)
+        return whole((state, jax.tree.map(jnp.add, carry[1], metrics)))
 
-    return jax.lax.fori_loop(*steps, body, (state, totals))
+    return whole(jax.lax.fori_loop(*steps, body, (state, totals)))
 
 
 def zero_metrics(stage: Stage, key: PRNGKeyArray, state: Any, inputs: Any) -> Any:
@@ -108,23 +111,34 @@ def zero_metrics(stage: Stage, key: PRNGKeyArray, state: Any, inputs: Any) -> An
     return dict.fromkeys(metrics, np.float32(0))
 
 
+def stage_keys(seed: int, index: int) -> PRNGKeyArray:
+    """For the `init` and for the steps of the stage at `index`."""
+    return jax.random.split(jax.random.fold_in(jax.random.key(seed), index))
+
+
 def round_end(stage: Stage, number: int) -> int:
     """Early rounds are short: on a small cohort the best model comes early."""
     return math.ceil(stage.steps * (number / ROUNDS) ** 2)
 
 
+def round_ends(stage: Stage, after: int = 0) -> list[int]:
+    ends = {round_end(stage, number) for number in range(1, ROUNDS + 1)}
+    return sorted(end for end in ends if end > after)
+
+
 def _run_stage(
     stage: Stage,
-    key: PRNGKeyArray,
+    keys: PRNGKeyArray,
     data: TrainingData,
     observer: Observer,
     at: Checkpoint,
     begins: int,
+    team: Team,
 ) -> Any:
     step = at.step - begins
     observer.advanced(stage, step)
-    init_key, key = jax.random.split(key)
-    state, inputs = jax.device_put(stage.init(init_key, data, at.results))
+    init_key, key = keys
+    state, inputs = team.place(stage.init(init_key, data, at.results))
     progress = Progress(state, stage.result(state), np.float32(-np.inf))
     if at.progress:
         shapes = [np.shape(x) for x in jax.tree.leaves(progress) if np.size(x)]
@@ -136,33 +150,27 @@ def _run_stage(
         stored = iter(at.progress)
         progress = jax.tree.map(lambda x: next(stored) if np.size(x) else x, progress)
     else:
-        progress, _ = _validate(stage, progress, inputs)
+        progress, _ = validate(stage, progress, inputs)
     # A call overwrites its state, which must share memory with nothing else.
-    progress = jax.tree.map(lambda leaf: jax.device_put(np.array(leaf)), progress)
-    zeros = zero_metrics(stage, key, progress.state, inputs)
+    progress = team.place(team.agree(jax.tree.map(np.array, progress)))
+    with team.working():
+        zeros = zero_metrics(stage, key, progress.state, inputs)
 
     run, stride = compiled_advance(), 1
-    ends = {round_end(stage, number) for number in range(1, ROUNDS + 1)}
-    for end in sorted(end for end in ends if end > step):
+    for end in round_ends(stage, after=step):
         state, totals, first = progress.state, zeros, step
         while step < end:
             stop, clock = min(end, step + stride), time.perf_counter()
-            state, totals = run(stage, key, state, inputs, (step, stop), totals)
+            with team.working():
+                state, totals = run(stage, key, state, inputs, (step, stop), totals)
             totals = jax.device_get(totals)
             pace = (stop - step) / (time.perf_counter() - clock)
-            step, stride = stop, math.ceil(pace * CALL_SECONDS)
+            step, stride = stop, team.agree(math.ceil(pace * CALL_SECONDS))
             observer.advanced(stage, step)
 
         metrics = {name: float(total) / (end - first) for name, total in totals.items()}
-        progress, score = _validate(stage, progress._replace(state=state), inputs)
-        # No loss has seen the round's last update.
-        kept = [*score.values(), *jax.tree.leaves(progress.best)]
-        spoilt = any(np.isnan(x).any() for x in kept)
-        if spoilt or not all(map(math.isfinite, metrics.values())):
-            raise InputError(
-                f"stage '{stage.name}' diverged before step {step}; "
-                "lower its learning rate, or look for extreme rewards"
-            )
+        progress, score = validate(stage, progress._replace(state=state), inputs)
+        refuse_divergence(stage, step, metrics, (score, progress.best))
         described = {name: float(x) for name, x in stage.describe(state).items()}
         observer.measured(stage, step, metrics | described | score)
         if stage.gives_policy:
@@ -170,12 +178,26 @@ def _run_stage(
         if step < stage.steps:
             leaves = [leaf for leaf in jax.tree.leaves(progress) if np.size(leaf)]
             observer.reached(Checkpoint(begins + step, at.results, leaves))
-    return jax.device_get(progress.best)
+    # Processes round differently, and so might keep different rounds.
+    return team.agree(jax.device_get(progress.best))
 
 
-def _validate(
+def refuse_divergence(
+    stage: Stage, step: int, metrics: dict[str, Any], kept: Any
+) -> None:
+    """`kept` is checked too, since no loss has seen a round's last update."""
+    spoilt = any(np.isnan(x).any() for x in jax.tree.leaves(kept))
+    if spoilt or not all(map(math.isfinite, metrics.values())):
+        raise InputError(
+            f"stage '{stage.name}' diverged before step {step}; "
+            "lower its learning rate, or look for extreme rewards"
+        )
+
+
+def validate(
     stage: Stage, progress: Progress, inputs: Any
 ) -> tuple[Progress, dict[str, float]]:
+    """Score the present result, and keep it if it is the best so far."""
     result = stage.result(progress.state)
     score = _score(stage, result, inputs)
     if score is None or score >= progress.best_score:
