@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from dtr_jax.learning.splitting import as_rows, from_rows
 from meddreamer_jax.config import NetworkConfig
 
 MAX_PAIRED_FEATURES = 64  # The weights of all pairs grow with the square of the count.
@@ -73,8 +74,8 @@ def integrate(folded: Weights, reading: Reading) -> Float[Array, "*batch unit"]:
         blank = ~reading.measured.any(axis=-1, keepdims=True)
         return jnp.concatenate([reading.values, blank], axis=-1) @ folded["plain"]
     *batch, features = reading.values.shape
-    x = jnp.stack([reading.values, reading.elapsed], axis=-1).reshape(-1, 2 * features)
-    mask = reading.measured.reshape(-1, features)
+    x = jnp.stack([reading.values, reading.elapsed], axis=-1)
+    x, mask = as_rows((x.reshape(*batch, 2 * features), reading.measured), batch)
     units = folded["mask"].shape[-1]
     total = x @ folded["single"].reshape(-1, units) + ~mask @ folded["mask"]
     if "pair" in folded:
@@ -91,4 +92,4 @@ def integrate(folded: Weights, reading: Reading) -> Float[Array, "*batch unit"]:
         summed = jnp.square(x @ embedding.reshape(2 * features, -1))
         pooled = (summed - pairs.reshape(len(x), -1) @ squares) / (2 * features)
         total += pooled @ folded["pooled"]
-    return total.reshape(*batch, units)
+    return from_rows(total, batch)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from dtr_jax.learning.splitting import as_rows, from_rows
 from dtr_jax.policy.rules import Ruling
 from dtr_jax.policy.tracking import take
 from meddreamer_jax import twohot
@@ -73,11 +74,10 @@ def imagine(
     )
     states = jax.tree.map(lambda a, b: jnp.concatenate([a[None], b]), first, after)
     # Only the recurrence is inside the scan. The heads take all its steps at once.
-    logits = jax.vmap(decide)(*_merge_axes((take(states, slice(-1)), ruling), 2))
-    logits, reward, goes_on = jax.tree.map(
-        lambda x: x.reshape(horizon, count, *x.shape[1:]),
-        (logits, *foresee(model, _merge_axes(after, 2))),
-    )
+    steps = horizon, count
+    logits = jax.vmap(decide)(*as_rows((take(states, slice(-1)), ruling), steps))
+    foreseen = foresee(model, as_rows(after, steps))
+    logits, reward, goes_on = from_rows((logits, *foreseen), steps)
     dream = Dream(states, logits, action, reward, goes_on, ruling)
     return jax.tree.map(lambda x: x.reshape(len(x), *batch, *x.shape[2:]), dream)
 

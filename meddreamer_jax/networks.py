@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from dtr_jax.device import by_device
 from dtr_jax.errors import InputError
+from dtr_jax.learning.splitting import as_rows, from_rows
 from meddreamer_jax.config import NetworkConfig
 from meddreamer_jax.families import Distribution, family_of
 from meddreamer_jax.latent import Latent, project
@@ -101,7 +102,7 @@ class StateHead(Network):
         units = self.config.units
         batch = state.recurrent.shape[:-1]
         if len(batch) > 1:  # With one, the weights' gradients need no transposed copy.
-            state = jax.tree.map(lambda x: x.reshape(-1, *x.shape[len(batch) :]), state)
+            state = as_rows(state, batch)
         x = self.dense(units, use_bias=False)(state.recurrent)
         if self.informed:
             if state.notes is None:
@@ -113,7 +114,8 @@ class StateHead(Network):
         x = self.deepen(x + self.read_classes(state, units))
         init = nn.initializers.zeros if self.blank else nn.initializers.lecun_normal()
         outputs = self.dense(self.outputs, kernel_init=init, dot_general=_aligned)(x)
-        return outputs.astype(jnp.float32).reshape(*batch, -1)
+        outputs = outputs.astype(jnp.float32)
+        return from_rows(outputs, batch) if len(batch) > 1 else outputs
 
 
 def _aligned(x: Array, kernel: Array, *axes: Any, **options: Any) -> Array:

@@ -15,6 +15,7 @@ from dtr_jax.device import by_device
 from dtr_jax.learning.critic import Critic
 from dtr_jax.learning.guide import Guide
 from dtr_jax.learning.networks import Fitting, init_params, mean_over
+from dtr_jax.learning.splitting import split
 from dtr_jax.learning.stage import Metrics, Results, Stage
 from dtr_jax.learning.training_data import TrainingData
 from dtr_jax.policy.heads import Head, pick
@@ -231,7 +232,7 @@ class Phase(Stage):
         self, key: PRNGKeyArray, actor: Head, inputs: Inputs, count: int
     ) -> tuple[Trajectory, Int[Array, " batch"]]:
         rows_key, dream_key = jax.random.split(key)
-        rows = jax.random.choice(rows_key, inputs.starts, (count,))
+        rows = split(jax.random.choice(rows_key, inputs.starts, (count,)))
         starts, ruling = take((inputs.replay.states, inputs.replay.ruling), rows)
         rules, horizon = inputs.guard and (inputs.guard, ruling), self.config.horizon
         dream = imagine(dream_key, inputs.model, actor, starts, horizon, rules)
@@ -258,7 +259,7 @@ class Grounding(Phase):
     ) -> tuple[Trajectory, Array]:
         count = self.config.batch_size
         if not self.config.horizon:
-            ends = jax.random.choice(key, inputs.starts, (count,)) + 1
+            ends = split(jax.random.choice(key, inputs.starts, (count,))) + 1
             real, rows = self._lead_up(ends, actor, inputs)
             return real._replace(states=take(inputs.replay.states, rows)), rows[:-1]
         imagined, ends = self._dream(key, actor, inputs, count)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dtr_jax.data.episodes import Episodes
 from dtr_jax.learning.networks import Fitting
+from dtr_jax.learning.splitting import split
 from dtr_jax.learning.stage import Metrics, Results, Stage
 from dtr_jax.learning.training_data import TrainingData
 from dtr_jax.policy.scaler import Scaler
@@ -108,7 +109,7 @@ class WorldStage(Stage):
     def _read_on(
         self, key: PRNGKeyArray, params: Any, lanes: Lanes, stream: Batch
     ) -> tuple[Lanes, Metrics, Seen]:
-        model = WorldModel(params, self.network)
+        model, lanes = WorldModel(params, self.network), split(lanes)
         ahead = jnp.arange(self.config.length + 1)[:, None]
         index = (lanes.cursor + ahead) % len(stream.reward)
         batch = take(stream, index[:-1])

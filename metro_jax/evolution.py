@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dtr_jax.device import by_device
 from dtr_jax.learning.dials import Dial
+from dtr_jax.learning.splitting import in_parts
 from dtr_jax.settings import require
 from metro_jax.niches import Niches
 
@@ -88,13 +89,17 @@ def score(
     key: PRNGKeyArray, population: Any, fitness: Fitness, config: DEConfig
 ) -> Float[Array, " member"]:
     """Every member's fitness on the same key. NaN counts as the worst score."""
-    size = len(jax.tree.leaves(population)[0])
-    at_once = config.members_at_once or by_device(cpu=1, accelerator=size)
-    scores = jax.lax.map(
-        lambda params: fitness(params, key),
-        population,
-        batch_size=min(at_once, size) if at_once > 1 else None,
-    )
+
+    def of(members: Any, shared: Any) -> Array:
+        (fitness, key), size = shared, len(jax.tree.leaves(members)[0])
+        at_once = config.members_at_once or by_device(cpu=1, accelerator=size)
+        return jax.lax.map(
+            lambda params: fitness(params, key),
+            members,
+            batch_size=min(at_once, size) if at_once > 1 else None,
+        )
+
+    scores = in_parts(of, population, (fitness, key))
     return jnp.where(jnp.isnan(scores), -jnp.inf, scores)
 
 

@@ -27,6 +27,7 @@ from dtr_jax.learning.behaviour import Behaviour
 from dtr_jax.learning.dials import Dial
 from dtr_jax.learning.networks import Fitting, mlp_head
 from dtr_jax.learning.returns import lambda_returns
+from dtr_jax.learning.splitting import split
 from dtr_jax.learning.stage import Metrics, Results, Stage
 from dtr_jax.learning.training_data import TrainingData
 from dtr_jax.policy.heads import log_probabilities
@@ -129,7 +130,7 @@ class Reinforce(Descending):
             )
 
         count = len(dream.starts.features)
-        rows = jax.random.randint(rows_key, (config.batch_size,), 0, count)
+        rows = split(jax.random.randint(rows_key, (config.batch_size,), 0, count))
         _, (features, allowed, action, outcome) = jax.lax.scan(
             decide, take(dream.starts, rows), jax.random.split(key, config.horizon)
         )

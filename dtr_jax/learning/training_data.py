@@ -14,6 +14,7 @@ from dtr_jax.data.episodes import SPLITS, Episodes
 from dtr_jax.data.splits import hash_split
 from dtr_jax.data.task import Task
 from dtr_jax.errors import InputError
+from dtr_jax.learning.splitting import split
 from dtr_jax.learning.world import World
 from dtr_jax.policy.history import History
 from dtr_jax.policy.prices import Breaks, Prices
@@ -66,7 +67,7 @@ class Transitions(NamedTuple):
     complete: Bool[Array, " row"]
 
     def sample(self, key: PRNGKeyArray, size: int) -> Int[Array, " batch"]:
-        return jax.random.randint(key, (size,), 0, len(self.action))
+        return split(jax.random.randint(key, (size,), 0, len(self.action)))
 
 
 @dataclass(frozen=True, eq=False)
