@@ -19,6 +19,7 @@ from dtr_jax.errors import InputError
 from dtr_jax.learning.loop import Checkpoint, fit
 from dtr_jax.learning.masking import as_bound
 from dtr_jax.learning.stage import Results
+from dtr_jax.learning.team import Team, join
 from dtr_jax.learning.training_data import TrainingData
 from dtr_jax.runs.events import require_tensorboard
 from dtr_jax.runs.folder import RunFolder
@@ -47,6 +48,10 @@ def train(
     reuse: "Run | str | PathLike[str] | None" = None,
     tensorboard: bool = False,
     profile: bool = False,
+    devices: int = 1,
+    coordinator: str | None = None,
+    processes: int = 1,
+    process_id: int = 0,
     progress: bool = True,
 ) -> Run:
     """Train `method` on the training split, and keep the run in the folder `out`.
@@ -57,6 +62,9 @@ def train(
     `reuse` is a finished run, whose first stages are copied if they would end alike.
     With `tensorboard`, the metrics are also written to `out` as TensorBoard events.
     With `profile`, a JAX trace of a few steps of each stage goes to `out`/profile.
+    `devices` of this process divide each step. Several `processes` do so if each
+    makes this call with its own `process_id`, and with an address of process 0 as
+    `coordinator`. Only process 0 reads and writes `out`.
     """
     if tensorboard:
         require_tensorboard()
@@ -67,6 +75,8 @@ def train(
     donor = None if reuse is None else load(reuse)
     episodes = read(data, task)
     refuse_leaks(episodes)
+    join(coordinator, processes, process_id)
+    team = Team.of(devices)
     lender = load(Path(path)) if (path := learner.borrows(settings)) else None
     manifest = Manifest(
         method=method,
@@ -95,7 +105,14 @@ def train(
     )
     fingerprints = np.unique(stay_fingerprints(episodes)[:, ~episodes.in_split("test")])
 
-    log = console(progress)
+    team.require_same(
+        settings=repr((method, manifest.config, manifest.stages, manifest.lender)),
+        seed=str(seed),
+        data=manifest.data_hash,
+        devices=str(devices),
+    )
+
+    log = console(progress and team.leads)
     for part in (training.train, training.validation):
         for line in check_rewards(part):
             log.print(line)
@@ -111,26 +128,34 @@ def train(
             f"{broken} of {len(training.train.action)} training rows break a hard rule"
         )
     at = Checkpoint(0, {"scaler": training.scaler, **given}, [])
-    folder = None if out is None else RunFolder(Path(out).expanduser())
+    writes = out is not None and team.leads
+    folder = RunFolder(Path(out).expanduser()) if writes else None
     with ExitStack() as stack:
-        if folder:
-            request = Request(manifest, settings, learner.presets[preset])
-            manifest, at = stack.enter_context(
-                claim(folder, request, at, fingerprints, log.print)
-            )
-            if tensorboard:
-                stack.enter_context(folder.tensorboard())
-        if donor and not at.step:
-            at = head_start(donor, manifest, at, folder, log.print)
+
+        def begin() -> list[Any]:
+            nonlocal manifest, at
+            if folder:
+                request = Request(manifest, settings, learner.presets[preset])
+                manifest, at = stack.enter_context(
+                    claim(folder, request, at, fingerprints, log.print)
+                )
+                if tensorboard:
+                    stack.enter_context(folder.tensorboard())
+            if donor and not at.step:
+                at = head_start(donor, manifest, at, folder, log.print)
+            return [manifest.steps, *at]
+
+        steps, *reached = team.ask_leader(begin)
+        at = Checkpoint(*reached)
         results, seconds = at.results, {}
-        if at.step < manifest.steps:
+        if at.step < steps:
             profiler = None
             if folder and profile:
                 profiler = stack.enter_context(Profiler(folder.path / "profile"))
             shown = stack.enter_context(bars(log))
             recorder = Recorder(stages, shown, folder, profiler)
             with _memory_errors():
-                results = fit(stages, training, manifest.seed, recorder, at)
+                results = fit(stages, training, manifest.seed, recorder, at, team)
             seconds = recorder.seconds
     home = folder.path if folder else None
     run = Run.assemble(learner, manifest, results, fingerprints, home)

@@ -149,6 +149,12 @@ def train(
     profile: Annotated[
         bool, Option("--profile", help="Write a JAX trace of each stage.")
     ] = False,
+    devices: Annotated[int, Option(help="How many devices divide each step.")] = 1,
+    coordinator: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Where process 0 listens.")
+    ] = None,
+    processes: Annotated[int, Option(help="How many train this run together.")] = 1,
+    process_id: Annotated[int, Option(help="Which of them this is, from 0.")] = 0,
 ) -> None:
     """Learn a policy. The same command resumes an interrupted run."""
     run = dtr.train(
@@ -163,6 +169,10 @@ def train(
         reuse=reuse,
         tensorboard=tensorboard,
         profile=profile,
+        devices=devices,
+        coordinator=coordinator,
+        processes=processes,
+        process_id=process_id,
     )
     print(f"{out}: {method}, trained on {len(run.manifest.features)} features")
 

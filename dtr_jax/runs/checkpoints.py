@@ -59,7 +59,8 @@ class Checkpoints:
             if listed != _hashes(folder):
                 raise damaged
         try:
-            with ocp.PyTreeCheckpointer() as reader:
+            handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=_alone())
+            with ocp.Checkpointer(handler, multiprocessing_options=_alone()) as reader:
                 tree = _undisturbed(reader.restore, folder / "default")
             return Checkpoint(step, tree["results"], list(tree["progress"]))
         except Exception as error:  # Orbax raises many kinds, and bare ones too.
@@ -89,12 +90,20 @@ def _undisturbed(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
+def _alone() -> ocp.options.MultiprocessingOptions:
+    """Or Orbax would wait for every process that trains the run."""
+    here = jax.process_index()
+    return ocp.options.MultiprocessingOptions(here, active_processes={here})
+
+
 def _write(tree: Any, folder: Path) -> None:
     # Orbax meets a full disk with a traceback from each of its threads. Trying the
     # space first also finds a quota, which the disk's free space does not show.
     folder.write_bytes(bytes(sum(x.nbytes for x in jax.tree.leaves(tree)) + SPARE))
     folder.unlink()
-    options = ocp.CheckpointManagerOptions(enable_async_checkpointing=False)
+    options = ocp.CheckpointManagerOptions(
+        enable_async_checkpointing=False, create=False, multiprocessing_options=_alone()
+    )
     try:
         with ocp.CheckpointManager(folder.parent, options=options) as manager:
             manager.save(int(folder.name), args=ocp.args.StandardSave(tree))
