@@ -1,6 +1,6 @@
 """Fitted Q evaluation, cross-fitted, with each stay's influence on the estimate.
 
-The equations are those of `learning.linear_q`. They are sums over rows, so one pass
+The equations are those of `ope.linear_q`. They are sums over rows, so one pass
 gives every fold's, and each fold is scored by the solution of all the others'.
 """
 
@@ -13,13 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jaxtyping import Array, Bool, Float
+from scipy.linalg import lu_factor, lu_solve
 
 from dtr_jax.data.episodes import Episodes
 from dtr_jax.learning.clock import with_clock
 from dtr_jax.learning.fourier import Basis, random_basis
-from dtr_jax.learning.linear_q import WAVES, QRows, design, ridge
 from dtr_jax.ope.estimators import QFit
 from dtr_jax.ope.history import history_of
+from dtr_jax.ope.linear_q import WAVES, QRows, design, ridge
 from dtr_jax.policy.conduct import Chances
 from dtr_jax.policy.scaler import fit_scaler
 from dtr_jax.policy.tracking import take
@@ -93,7 +94,7 @@ class Critic:
         for number, steps in enumerate(folds):
             for _, tile in tiles(steps):
                 sums[number] = _add(sums[number], self.basis, tile)
-        weights, pull = _solve(sums)
+        weights, pull = _solve(jax.device_get(sums))
 
         widths = rewards.shape[1], rewards.shape[1], groups.shape[1]
         value, residual, leverage = fitted = [np.empty((len(fold), n)) for n in widths]
@@ -120,13 +121,18 @@ def _add(sums: list[Any], basis: Basis, tile: Any) -> list[Any]:
     return jax.tree.map(jnp.add, sums, _terms(basis, tile))
 
 
-@jax.jit
-def _solve(sums: list[list[Any]]) -> tuple[list[Array], Array]:
+def _solve(sums: list[list[np.ndarray]]) -> tuple[list[np.ndarray], np.ndarray]:
     """Each fold's weights, fitted without it, and the pull of the whole fit."""
-    matrix, rewards, starts = (sum(parts) for parts in zip(*sums, strict=True))
+
+    def solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return lu_solve(
+            lu_factor(matrix, check_finite=False), right, check_finite=False
+        )
+
+    matrix, rewards, starts = (np.sum(parts, 0) for parts in zip(*sums, strict=True))
     matrix += ridge(len(matrix))
-    weights = [jnp.linalg.solve(matrix - own[0], rewards - own[1]) for own in sums]
-    return weights, jnp.linalg.solve(matrix.T, starts)
+    weights = [solve(matrix - own[0], rewards - own[1]) for own in sums]
+    return weights, solve(matrix.T, starts)
 
 
 @jax.jit

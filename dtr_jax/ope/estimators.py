@@ -12,10 +12,12 @@ in float64 and weights are kept as logarithms, because their products span more 
 any float32 can.
 """
 
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
 from dtr_jax.data.episodes import Episodes
@@ -23,6 +25,7 @@ from dtr_jax.ope.intervals import Draws, Resamples
 
 ESTIMATORS = ("is", "pdis", "wis", "cwpdis", "fqe", "dr", "wdr")
 NO_WEIGHT = -1e300  # A logarithm that, unlike -inf, can be subtracted.
+SPAN = 1024  # Positions in a stay whose draws are held at once.
 
 PerStep = Float[np.ndarray, " step"]
 
@@ -35,10 +38,22 @@ class QFit(NamedTuple):
     influence: Float[np.ndarray, " stay"]  # Each stay's pull on FQE through the fit.
 
 
+Asked = tuple[PerStep, float, QFit]  # A reward, its discount and its fit.
+
+
+class _Span(NamedTuple):
+    """The steps that have weight, at some of the positions."""
+
+    positions: slice
+    steps: Int[np.ndarray, " step"]
+    place: Int[np.ndarray, " step"]  # Among those positions.
+    offsets: Int[np.ndarray, " boundary"]
+
+
 class Estimators:
     """One policy's weights on the `member` stays. Call it with any reward."""
 
-    @np.errstate(all="ignore")  # 0/0 marks an estimate that is undefined on a draw.
+    @np.errstate(all="ignore")
     def __init__(
         self,
         episodes: Episodes,
@@ -58,11 +73,6 @@ class Estimators:
         self._shift = np.full(episodes.lengths.max(), NO_WEIGHT)
         np.maximum.at(self._shift, self._position, log_weight)
         self._scaled = np.exp(log_weight - self._shift[self._position])
-        running, shift = self._by_step(self._scaled), self._shift[:, None]
-        ends = np.arange(len(episodes)), self._position[self._last]
-        ending = resamples.sums(csr_array((self._scaled[self._last], ends)))
-        ended = np.exp(_before(np.log(ending) + shift) - shift)
-        self._share = np.where(running > 0, 1 / (running + ended), 0)
 
     @property
     def ess(self) -> float:
@@ -84,11 +94,27 @@ class Estimators:
 
         return np.nan_to_num(np.exp(2 * log_total(1) - log_total(2)))
 
-    @np.errstate(all="ignore")
     def __call__(self, reward: PerStep, discount: float, fit: QFit) -> dict[str, Draws]:
         """Every estimate, and under "logged" and "weight" the means of G and W."""
-        decay = (discount ** np.arange(len(self._shift)))[self._position]
-        reward, residual = decay * reward, decay * fit.residual
+        return self.each([(reward, discount, fit)])[0]
+
+    @np.errstate(all="ignore")  # 0/0 marks an estimate that is undefined on a draw.
+    def each(self, asked: Sequence[Asked]) -> list[dict[str, Draws]]:
+        """The same for several rewards, which share the work on the weights."""
+        decayed = []
+        for reward, discount, fit in asked:
+            decay = (discount ** np.arange(len(self._shift)))[self._position]
+            decayed += [decay * reward, decay * fit.residual]
+        normalised = self._normalised(decayed)
+        return [
+            self._estimates(fit, decayed[2 * n : 2 * n + 2], normalised[2 * n :][:2])
+            for n, (_, _, fit) in enumerate(asked)
+        ]
+
+    def _estimates(
+        self, fit: QFit, decayed: Sequence[PerStep], normalised: np.ndarray
+    ) -> dict[str, Draws]:
+        reward, residual = decayed
         logged, start = self._member * self._by_stay(reward), self._member * fit.start
         terms = {
             "logged": logged,
@@ -102,10 +128,7 @@ class Estimators:
         *totals, start, stays, weighted, weight = self._resamples.sums(
             np.column_stack([*terms.values(), *others])
         )
-        reward, residual = (
-            (self._share * self._by_step(self._scaled * term)).sum(axis=0)
-            for term in (reward, residual)
-        )
+        reward, residual = normalised
         return dict(zip(terms, np.divide(totals, stays), strict=True)) | {
             "wis": weighted / weight,
             # With no stay followed to its end, some step has no weight to divide by.
@@ -116,8 +139,39 @@ class Estimators:
     def _by_stay(self, terms: PerStep) -> Float[np.ndarray, " stay"]:
         return np.add.reduceat(terms, self._offsets[:-1])
 
-    def _by_step(self, terms: PerStep) -> Float[np.ndarray, "position draw"]:
-        return self._resamples.sums(csr_array((terms, self._position, self._offsets)))
+    def _normalised(self, terms: Sequence[PerStep]) -> Float[np.ndarray, "term draw"]:
+        """sum_t (sum_i w term / sum_i w), a span of positions at a time."""
+        ends, kind = np.unique(self._position[self._last], return_inverse=True)
+        ending = csr_array((self._scaled[self._last], (np.arange(len(kind)), kind)))
+        logs = np.log(self._resamples.sums(ending)) + self._shift[ends, None]
+        over = _before(np.vstack([logs, logs[:1]]))  # By how many of `ends` are past.
+        totals = np.zeros((len(terms), over.shape[1]))
+        for span in self._spans():
+            scaled, shift = self._scaled[span.steps], self._shift[span.positions, None]
+            running = self._by_step(scaled, span)
+            past = np.searchsorted(ends, span.positions.start + np.arange(len(shift)))
+            share = np.where(running > 0, 1 / (running + np.exp(over[past] - shift)), 0)
+            for total, term in zip(totals, terms, strict=True):
+                weighted = self._by_step(scaled * term[span.steps], span)
+                total += np.einsum("pd,pd->d", share, weighted)
+        return totals
+
+    def _spans(self) -> Iterator[_Span]:
+        """A stay has no weight from its first action that the policy would not take,
+        so a greedy policy leaves few steps."""
+        live = np.flatnonzero(self._scaled)
+        number = self._position[live] // SPAN
+        parts = np.split(
+            live[number.argsort(stable=True)], np.bincount(number).cumsum()
+        )
+        for start, steps in zip(count(0, SPAN), parts):
+            if len(steps):
+                place = self._position[steps] - start
+                positions = slice(start, start + place.max() + 1)
+                yield _Span(positions, steps, place, steps.searchsorted(self._offsets))
+
+    def _by_step(self, terms: PerStep, span: _Span) -> Float[np.ndarray, "place draw"]:
+        return self._resamples.sums(csr_array((terms, span.place, span.offsets)))
 
 
 def _before(logs: np.ndarray) -> np.ndarray:

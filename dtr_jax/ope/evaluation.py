@@ -184,10 +184,11 @@ class Evidence:
     def _weigh(self, group: int, ratio: PerStep, fitted: Fitted) -> _Weighed:
         stays, member = self.episodes, list(self.groups.values())[group]
         estimators = Estimators(stays, ratio, self._resamples, member)
-        draws = {
-            name: estimators(reward, discount, fitted.of(stays, column, group))
-            for column, (name, (reward, discount)) in enumerate(self._rewards.items())
-        }
+        asked = [
+            (reward, discount, fitted.of(stays, column, group))
+            for column, (reward, discount) in enumerate(self._rewards.values())
+        ]
+        draws = dict(zip(self._rewards, estimators.each(asked), strict=True))
         patients, ess = len(set(stays.patient[member])), estimators.ess
         weight = Interval.of_draws(draws[RETURN]["weight"])
         doubts = list(doubts_about_sample(patients, ess, weight))

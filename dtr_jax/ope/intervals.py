@@ -1,7 +1,6 @@
 """Bootstrap intervals over whole patients."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -53,6 +52,7 @@ class Resamples:
         size, generator = len(names), np.random.default_rng(0)
         seats = generator.permutation(size)[index], np.arange(len(index))
         self._pool = csr_array((np.ones(len(index)), seats))
+        self._turns = np.arange(RESAMPLES // BLOCK) * size // (RESAMPLES // BLOCK)
         self._counts = np.empty((size, BLOCK))
         self._counts.T[:] = [
             np.bincount(generator.integers(size, size=size), minlength=size)
@@ -69,15 +69,29 @@ class Resamples:
         if dense.all():
             return self.sums(terms.toarray())
         sums = np.empty((count, RESAMPLES + 1))
-        sums[dense] = self.sums(terms[:, dense].toarray())
-        sums[~dense] = self._sums(self._pool @ terms[:, ~dense])
+        if dense.any():
+            sums[dense] = self.sums(terms[:, dense].toarray())
+        sums[~dense] = self._sparse_sums(self._pool @ terms[:, ~dense])
         return sums
 
-    def _sums(self, pooled: Any) -> Float[np.ndarray, "term draw"]:
-        counts, size, turns = self._counts, len(self._counts), RESAMPLES // BLOCK
+    def _sums(self, pooled: np.ndarray) -> Float[np.ndarray, "term draw"]:
+        counts, size = self._counts, len(self._counts)
         blocks = [
             pooled[: size - turn].T @ counts[turn:]
             + pooled[size - turn :].T @ counts[:turn]
-            for turn in np.arange(turns) * size // turns
+            for turn in self._turns
         ]
         return np.column_stack([pooled.sum(axis=0), *blocks])
+
+    def _sparse_sums(self, pooled: csr_array) -> Float[np.ndarray, "term draw"]:
+        """One product, with a row for each term at each turn of the circle."""
+        by_term, size = pooled.T.tocsr(), len(self._counts)
+        seats = (by_term.indices + self._turns[:, None]) % size
+        lengths = np.tile(np.diff(by_term.indptr), len(seats))
+        parts = (
+            np.tile(by_term.data, len(seats)),
+            seats.ravel(),
+            np.r_[0, lengths.cumsum()],
+        )
+        blocks = csr_array(parts, shape=(len(lengths), size)) @ self._counts
+        return np.column_stack([by_term.sum(axis=1), *np.split(blocks, len(seats))])

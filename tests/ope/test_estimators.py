@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,7 +92,8 @@ def test_the_logged_policy_scores_the_mean_return():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_resample_equals_padded_sums_over_the_repeated_stays(seed):
+def test_a_resample_equals_padded_sums_over_the_repeated_stays(seed, monkeypatch):
+    monkeypatch.setattr("dtr_jax.ope.estimators.SPAN", [1, 2, 4, 1024][seed % 4])
     generator = np.random.default_rng(seed)
     episodes = dtr.read(matching_game(25, seed))
     steps = len(episodes.action)
@@ -122,6 +125,32 @@ def test_a_resample_equals_padded_sums_over_the_repeated_stays(seed):
     w = padded(ratio, 1).cumprod(axis=1)
     ess = w.sum(0) ** 2 / (w**2).sum(0)
     assert estimators.ess_by_step() == pytest.approx(ess[: episodes.lengths.max()])
+
+
+def test_a_very_long_stay_is_weighed_in_little_memory():
+    lengths = [20_000, *[3] * 40]
+    stay = np.repeat(np.arange(41), lengths)
+    frame = pd.DataFrame({"episode_id": stay, "action": 0, "x": 0, "reward": 1})
+    episodes = dtr.read(frame, dtr.Task(discount=1))
+
+    tracemalloc.start()
+    found = estimate(episodes, np.ones(len(stay)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert found["cwpdis"] == pytest.approx(np.mean(lengths))
+    assert peak < 20_000 * 1001 * 8 / 2  # Half of one array of every step's draws.
+
+
+def test_several_rewards_at_once_equal_each_alone():
+    episodes, generator = dtr.read(matching_game(25)), np.random.default_rng(0)
+    ratio, *terms = generator.random((5, len(episodes.action)))
+    asked = [
+        (terms[n], discount, QFit(np.ones(25), terms[n + 2], np.zeros(25)))
+        for n, discount in enumerate([0.5, 1.0])
+    ]
+    estimators, _ = draws_of(episodes, ratio)
+    np.testing.assert_equal(estimators.each(asked), [estimators(*x) for x in asked])
 
 
 def test_weights_past_float64_leave_the_weighted_estimates_right():

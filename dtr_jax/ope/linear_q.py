@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from dtr_jax.learning.fourier import Basis, expand
@@ -41,9 +42,9 @@ def design(
     return logged, logged - following, _features(basis, *now, now[1])
 
 
-def ridge(size: int) -> Float[Array, "weight weight"]:
+def ridge(size: int) -> Float[np.ndarray, "weight weight"]:
     """It spares the constant feature."""
-    return jnp.diag(jnp.full(size, RIDGE).at[0].set(1e-3))
+    return np.diag(np.r_[1e-3, np.full(size - 1, RIDGE)].astype("f"))
 
 
 def _features(basis: Basis, rows: QRows, policy: Array, chances: Array) -> Array:
