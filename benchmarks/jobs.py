@@ -4,9 +4,9 @@ Every peer's environment imports this module, so it needs only NumPy. Real-value
 inputs are float32 and actions are int32.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,7 +111,8 @@ class Job:
     name: str
     size: str
     peer: str
-    sizes: Sizes
+    sizes: Sizes | None
+    small: bool = False
     stand_in: str | None = None  # The job to compare with, if the peer lacks this one.
     dtype: str = "float32"
     peer_dtype: str = "float32"
@@ -124,52 +125,79 @@ class Job:
         return find(self.stand_in or self.name, self.size, self.dtype)
 
 
+def _jobs(name: str, peer: str, sizes: dict[str, Sizes], **options: Any) -> list[Job]:
+    """The small size, then the large one."""
+    return [
+        Job(name, size, peer, sizes[size], small, **options)
+        for size, small in zip(sizes, (True, False), strict=True)
+    ]
+
+
+_WORLDS = {
+    "16x10": WorldModelSizes(batch=16, length=10),
+    "64x50": WorldModelSizes(batch=64, length=50),
+}
+_DREAMS: dict[str, Sizes] = {
+    "200x5": ImaginationSizes(starts=200, horizon=5),
+    "3200x15": ImaginationSizes(starts=3200, horizon=15),
+}
 JOBS = (
-    Job("world_model", "64x50", "sheeprl", WorldModelSizes(batch=64, length=50)),
-    Job(
+    *_jobs("world_model", "sheeprl", {**_WORLDS}),
+    *_jobs(
         "world_model_afi",
-        "64x50",
         "sheeprl",
-        WorldModelSizes(batch=64, length=50, afi=True),
+        {size: replace(sizes, afi=True) for size, sizes in _WORLDS.items()},
         stand_in="world_model",
     ),
-    Job("imagination", "3200x15", "sheeprl", ImaginationSizes(starts=3200, horizon=15)),
-    Job(
+    *_jobs("imagination", "sheeprl", _DREAMS),
+    *_jobs(
         "imagination",
-        "3200x15",
         "sheeprl",
-        ImaginationSizes(starts=3200, horizon=15),
+        _DREAMS,
         dtype="bfloat16",
         peer_dtype="bfloat16",
         devices=("cuda",),
     ),
-    Job("evolution", "100x4096", "evosax", EvolutionSizes(states=4096)),
-    Job("evolution", "100x44400", "evosax", EvolutionSizes(states=44_400)),
-    Job("q_learning", "256x2x64", "d3rlpy", QLearningSizes(hidden=(64, 64))),
-    Job("q_learning", "256x2x256", "d3rlpy", QLearningSizes(hidden=(256, 256))),
-    Job(
+    *_jobs(
+        "evolution",
+        "evosax",
+        {f"100x{states}": EvolutionSizes(states=states) for states in (4096, 44_400)},
+    ),
+    *_jobs(
+        "q_learning",
+        "d3rlpy",
+        {f"256x2x{n}": QLearningSizes(hidden=(n, n)) for n in (64, 256)},
+    ),
+    *_jobs(
         "dtw",
-        "1000x1000",
         "dtaidistance",
-        WarpingSizes(stays=1000),
+        {f"{stays}x{stays}": WarpingSizes(stays=stays) for stays in (100, 1000)},
         peer_dtype="float64",
         module="benchmarks.our_dtw",
     ),
-    Job(
+    *_jobs(
         "ope",
-        "20000x18x25",
         "scope_rl",
-        EstimationSizes(stays=20_000, length=18, actions=25),
+        {
+            f"{stays}x18x25": EstimationSizes(stays=stays, length=18, actions=25)
+            for stays in (1000, 20_000)
+        },
         dtype="float64",
         peer_dtype="float64",
         module="benchmarks.our_ope",
         devices=("cpu",),  # The estimators run on the host.
     ),
 )
+PEAKS = {
+    job.dtype: Job(
+        "peak", "square", "", None, dtype=job.dtype, module="benchmarks.peak"
+    )
+    for job in JOBS
+}
 
 
 def find(name: str, size: str, dtype: str) -> Job:
-    known = {(job.name, job.size, job.dtype): job for job in JOBS}
+    known = {(job.name, job.size, job.dtype): job for job in (*JOBS, *PEAKS.values())}
     if (name, size, dtype) not in known:
         raise SystemExit(f"use one of: {', '.join(map(' '.join, known))}")
     return known[name, size, dtype]

@@ -14,7 +14,9 @@ def warping(sizes: jobs.WarpingSizes) -> timing.Step:
         Series(values.reshape(-1, sizes.features), offsets)
         for values in jobs.warping_series(sizes)
     )
-    return partial(dtw, left, right)
+    # One product gives the cost of every step of one side against every other's.
+    flops = 2 * len(left.values) * len(right.values) * sizes.features
+    return timing.Counted(partial(dtw, left, right), flops)
 
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:

@@ -9,7 +9,7 @@ from benchmarks import jobs, timing
 from dtr_jax.data.episodes import Episodes
 from dtr_jax.data.reading import read
 from dtr_jax.ope.estimators import Estimators, QFit
-from dtr_jax.ope.intervals import Interval, Resamples
+from dtr_jax.ope.intervals import RESAMPLES, Interval, Resamples
 from dtr_jax.ope.threads import on_one_thread
 
 
@@ -36,9 +36,10 @@ def estimate(
 
 
 def estimation(sizes: jobs.EstimationSizes) -> timing.Step:
-    return partial(
-        estimate, episodes_of(sizes), jobs.logged_stays(sizes), sizes.discount
-    )
+    inputs = episodes_of(sizes), jobs.logged_stays(sizes), sizes.discount
+    # A resample sums each step's weight, reward and residual, and 11 totals of a stay.
+    flops = 2 * RESAMPLES * sizes.stays * (3 * sizes.length + 11)
+    return timing.Counted(partial(estimate, *inputs), flops)
 
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:

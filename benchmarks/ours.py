@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import jobs, timing
+from benchmarks.flops import product_flops
 from dtr_jax.data.reading import read
 from dtr_jax.learning.critic import Casebook, Critic, CriticConfig
 from dtr_jax.learning.guide import Guide
@@ -128,7 +129,9 @@ def build(job: jobs.Job, steps: int) -> timing.Step:
         )
         done += steps
 
-    return call
+    return timing.Counted(
+        call, product_flops(type(stage).step, stage, KEY, state, inputs)
+    )
 
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:

@@ -9,11 +9,7 @@ The inputs are made once, under build/records.
 import argparse
 import gzip
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -22,6 +18,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
+
+from benchmarks.usage import of_command
 
 BUILD = Path(__file__).parents[1] / "build" / "records"
 TABLES = (
@@ -81,21 +79,6 @@ def wide_table(rows: int, suffix: str) -> Path:
     return path
 
 
-def timed(*arguments: object) -> dict[str, float]:
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "dtr_jax", *map(str, arguments)]
-    _, status, usage = os.wait4(
-        subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0
-    )
-    if status:
-        sys.exit(f"{command} failed")
-    return {
-        "seconds": round(time.perf_counter() - start, 1),
-        "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
-        "peak_mib": usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10),
-    }
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("job", choices=["mimic", "table"])
@@ -125,7 +108,7 @@ def main() -> None:
                 }
             for name, command in jobs.items():
                 print(
-                    json.dumps({"job": name, "rows": rows} | timed(*command)),
+                    json.dumps({"job": name, "rows": rows} | of_command(*command)),
                     flush=True,
                 )
 

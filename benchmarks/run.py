@@ -29,10 +29,15 @@ def peer_python(peer: str, device: str) -> str:
 
 
 def row_of(
-    job: jobs.Job, ours: timing.Result, peer: timing.Result | None
+    job: jobs.Job,
+    ours: timing.Result,
+    peak: timing.Result,
+    peer: timing.Result | None = None,
 ) -> timing.Result:
     row = {"job": job.name, "size": job.size, "dtype": job.dtype}
     row |= {name: ours[name] for name in FIGURES}
+    gflops, most = ours["flops"] / ours["seconds"] / 1e9, 1 / peak["seconds"]
+    row |= {"flops": ours["flops"], "peak_gflops": most, "share_of_peak": gflops / most}
     if peer is None:
         return row | {"peer": None, "peer_seconds": None}
     row |= {"peer": job.peer, "peer_dtype": job.peer_dtype}
@@ -49,6 +54,8 @@ def cells(row: timing.Result) -> dict[str, str]:
         "Job": f"`{row['job']}`",
         "Size": size,
         "Ours, ms": f"{1e3 * row['seconds']:.4g}",
+        "Share of peak": f"{row['share_of_peak']:.0%}",
+        "Peak, GFLOP/s": f"{row['peak_gflops']:.0f}",
     }
     if row["peer"]:
         only = f"; {row['peer_dtype']} only" * (row["peer_dtype"] != row["dtype"])
@@ -70,6 +77,7 @@ def main() -> None:
     names = list(dict.fromkeys(job.name for job in jobs.JOBS))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--job", action="append", choices=names, help="only this job")
+    parser.add_argument("--size", choices=["small", "large"], help="only this size")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument(
         "--peers",
@@ -82,22 +90,28 @@ def main() -> None:
     chosen = [
         job
         for job in jobs.JOBS
-        if job.name in (args.job or names) and args.device in job.devices
+        if job.name in (args.job or names)
+        and args.device in job.devices
+        and args.size in (None, "small" if job.small else "large")
     ]
-    pairs = {
-        job: [Side(sys.executable, job.module, job, args.device)] for job in chosen
+    needs = {
+        job: [
+            Side(sys.executable, ours.module, ours, args.device)
+            for ours in (job, jobs.PEAKS[job.dtype])
+        ]
+        for job in chosen
     }
     for job in chosen if args.peers != "none" else ():
         here = args.peers == "here"
         python = sys.executable if here else peer_python(job.peer, args.device)
         module = f"benchmarks.peers.run_{job.peer}"
-        pairs[job].append(Side(python, module, job.peer_job, args.device))
-    sides = list(dict.fromkeys(side for pair in pairs.values() for side in pair))
+        needs[job].append(Side(python, module, job.peer_job, args.device))
+    sides = list(dict.fromkeys(side for pair in needs.values() for side in pair))
     timed = time_sides(sides, together=args.device == "cuda")
     rows = [
-        row_of(job, timed[ours], timed[peer[0]] if peer else None)
-        for job, (ours, *peer) in pairs.items()
-        if {ours, *peer} <= timed.keys()
+        row_of(job, *map(timed.get, needed))
+        for job, needed in needs.items()
+        if set(needed) <= timed.keys()
     ]
     BUILD.mkdir(exist_ok=True)
     (BUILD / "bench.json").write_text(json.dumps(rows, indent=2) + "\n")

@@ -13,7 +13,6 @@ module, so it needs only NumPy.
 import argparse
 import json
 import os
-import resource
 import statistics
 import sys
 import time
@@ -21,7 +20,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from benchmarks import jobs
+from benchmarks import jobs, usage
 
 Step = Callable[[], object]
 Result = dict[str, Any]
@@ -46,8 +45,19 @@ class Form:
 
     name: str
     build: Callable[[], Step]
-    steps_per_call: int = 1
+    steps_per_call: float = 1
     environment: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Counted:
+    """A call, with the operations in the matrix products of one of its steps."""
+
+    call: Step
+    flops: float
+
+    def __call__(self) -> object:
+        return self.call()
 
 
 def cores() -> int:
@@ -71,11 +81,11 @@ def measure(form: Form, budget: float) -> Result:
     sys.stdin.read()
     _repeat(step, at_least=1, budget=WARM_UP_SHARE * budget)
     durations = _repeat(step, at_least=MIN_REPEATS, budget=budget)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "seconds": statistics.median(durations) / form.steps_per_call,
         "first_call_seconds": first_call,
-        "peak_mib": peak / (2**20 if sys.platform == "darwin" else 2**10),
+        "peak_mib": usage.peak_mib(),
+        "flops": step.flops if isinstance(step, Counted) else None,
         "repeats": len(durations),
     }
 

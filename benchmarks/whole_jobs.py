@@ -5,17 +5,14 @@ python -m benchmarks.whole_jobs [--job NAME] [--warm] [--trial]
 
 import argparse
 import json
-import os
 import sys
-import time
 from pathlib import Path
-from subprocess import Popen, check_output
+from subprocess import check_output
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from benchmarks.run import markdown
-
-DTR = sys.executable, "-m", "dtr_jax"
+from benchmarks.usage import DTR, of_command, with_cache_in
 
 
 class Job(NamedTuple):
@@ -35,15 +32,11 @@ JOBS = {
 
 def timed(*arguments: object, home: Path) -> dict[str, str]:
     """With the compile cache in `home`."""
-    environment = os.environ | {"XDG_CACHE_HOME": str(home)}
-    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
-    start = time.perf_counter()
-    child = Popen([*DTR, *map(str, arguments)], env=environment, stdout=sys.stderr)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"{arguments[0]} failed")
-    seconds = time.perf_counter() - start
-    return {"Seconds": f"{seconds:.0f}", "Peak GiB": f"{usage.ru_maxrss / 2**20:.1f}"}
+    cost = of_command(*arguments, env=with_cache_in(home))
+    return {
+        "Seconds": f"{cost['seconds']:.0f}",
+        "Peak GiB": f"{cost['peak_mib'] / 1024:.1f}",
+    }
 
 
 def measure(job: Job, home: Path, warm: bool, trial: bool) -> dict[str, str]:
