@@ -12,7 +12,9 @@ from dtr_jax.policy.observation import Observation
 from dtr_jax.policy.trackers import Tracker
 
 LANES = (256, 16, 1)  # The only batch sizes that are ever compiled.
-CHUNK = 16
+CHUNK = 16  # Rows of each lane in one call.
+# A very long stay leaves few lanes. Their calls then take as many rows in all as usual.
+LONG_LANE = 16_384
 
 
 class Rows(NamedTuple):
@@ -51,9 +53,10 @@ def track(tracker: Tracker, rows: Rows) -> Any:
     """Every row's features, as NumPy arrays in the order of `rows`."""
     bounds = lane_bounds(rows.first)
     total, lanes = len(rows.first), len(bounds) - 1
-    carry, features = _start(tracker, lanes), None
-    for offset in range(0, np.diff(bounds).max(), CHUNK):
-        index = bounds[:-1] + np.arange(offset, offset + CHUNK)[:, None]
+    carry, features, longest = _start(tracker, lanes), None, np.diff(bounds).max()
+    length = CHUNK * LANES[0] // lanes if longest > LONG_LANE else CHUNK
+    for offset in range(0, longest, length):
+        index = bounds[:-1] + np.arange(offset, offset + length)[:, None]
         real = index < bounds[1:]
         carry, chunk = _scan(tracker, carry, take(rows, np.where(real, index, 0)))
         chunk = jax.device_get(chunk)

@@ -11,6 +11,7 @@ import dtr_jax as dtr
 from dtr_jax.learning.dials import Dial
 from dtr_jax.learning.loop import Observer, fit
 from dtr_jax.learning.stage import Stage
+from dtr_jax.learning.sweep import sweep
 from dtr_jax.learning.training_data import TrainingData
 
 
@@ -111,6 +112,32 @@ def test_seeds_and_dials_vary_without_tracing_again(data):
     for seed, stride in enumerate([1, 0.5, 3.0]):
         results = fit([March("first", 4, pace=Pace(stride))], data, seed)
         assert results["first"]["at"] == 4 * stride
+
+
+@dataclass(frozen=True)
+class Drift(Walk):
+    """Its inputs are a wind that depends on the seed, and one that does not."""
+
+    def init(self, key, data, results):
+        winds = jax.random.normal(key), data.scaler["interval"]
+        return super().init(key, data, results)[0], winds
+
+    def step(self, key, state, inputs):
+        return super().step(key, state + inputs[0] - inputs[1], None)
+
+
+def test_a_sweep_keeps_each_runs_inputs_and_best_result_apart(data):
+    stages = [
+        Drift("first", 50, goal=-20),
+        Walk("idle", 0),
+        Drift("second", 9, noise=1),
+    ]
+    expected = [fit(stages, data, seed) for seed in range(3)]
+    found = sweep([(stages, seed) for seed in range(3)], data)
+    chex.assert_trees_all_close(found, expected, atol=1e-4)
+
+    with pytest.raises(dtr.InputError, match="'first' diverged"):
+        sweep([([Walk("first", 10, stride=np.inf)], 0)], data)
 
 
 def test_a_stage_that_is_hashed_by_identity_is_traced_once(data):

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import jax
 import numpy as np
 import pandas as pd
@@ -5,6 +7,8 @@ import pytest
 from helpers import matching_game
 
 import dtr_jax as dtr
+from benchmarks import usage
+from dtr_jax.policy import tracking
 from dtr_jax.policy.scaler import fit_scaler, standardise
 from dtr_jax.policy.trackers import LastValues
 from dtr_jax.policy.tracking import rows_of, track
@@ -23,6 +27,29 @@ def test_last_values_match_a_forward_fill_within_each_stay(stays, longest):
     previous = by_stay.action.shift().to_numpy()[:, None] == np.arange(3)
     expected = np.c_[filled.fillna(0), frame.lab.isna(), previous]
     np.testing.assert_allclose(features, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("stays", [2, 200])
+def test_long_lanes_take_longer_calls_to_the_same_features(stays, monkeypatch):
+    episodes = dtr.read(matching_game(stays, longest=70))
+    tracker, rows = LastValues.create(fit_scaler(episodes), 3), rows_of(episodes)
+    expected = track(tracker, rows)
+
+    monkeypatch.setattr(tracking, "LONG_LANE", 20)
+    monkeypatch.setattr(tracking, "_scan", scan := Mock(wraps=tracking._scan))
+    np.testing.assert_array_equal(track(tracker, rows), expected)
+    assert scan.call_count == {2: 1, 200: 3}[stays]  # Of 4,096 rows, not 16 a lane.
+
+
+def test_advice_on_histories_of_any_length_stops_compiling():
+    run = dtr.train("random", matching_game(30), progress=False)
+    with usage.of_block() as first:
+        for stays in (1, 50, 800):  # One for each number of lanes.
+            run.predict(matching_game(stays))
+    with usage.of_block() as later:
+        for seed in range(1, 25):
+            run.predict(matching_game(seed**2, seed, longest=1 + 300 // seed**2))
+    assert first["compilations"] > 0 == later["compilations"]
 
 
 def test_the_scaler_reads_measured_values_only_and_mutes_constant_features():
