@@ -154,7 +154,7 @@ def train(
                 profiler = stack.enter_context(Profiler(folder.path / "profile"))
             shown = stack.enter_context(bars(log))
             recorder = Recorder(stages, shown, folder, profiler)
-            with _memory_errors():
+            with team.failing_together(), _memory_errors():
                 results = fit(stages, training, manifest.seed, recorder, at, team)
             seconds = recorder.seconds
     home = folder.path if folder else None

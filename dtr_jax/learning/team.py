@@ -1,9 +1,12 @@
 """The devices and processes that train one run together."""
 
+import atexit
 import hashlib
+import os
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+import sys
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -74,6 +77,21 @@ class Team:
         """Compiled code that is called in here divides its batches."""
         return nullcontext() if self.mesh is None else jax.set_mesh(self.mesh)
 
+    @contextmanager
+    def failing_together(self) -> Generator[None]:
+        """After an error in here, this process ends without waiting for the others.
+
+        JAX would wait for them at exit, while they wait for it in their next step.
+        """
+        try:
+            yield
+        except BaseException as error:
+            if not self._one_process:
+                atexit.register(
+                    _leave, 130 if isinstance(error, KeyboardInterrupt) else 1
+                )
+            raise
+
     def place(self, tree: Tree) -> Tree:
         """Whole on every device. Each process supplies its own devices."""
         if self.mesh is None:
@@ -121,6 +139,11 @@ class Team:
     @property
     def _one_process(self) -> bool:
         return self.mesh is None or jax.process_count() == 1
+
+
+def _leave(status: int) -> None:
+    sys.stdout.flush()
+    os._exit(status)
 
 
 def _same(tree: Tree) -> Tree:

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -235,7 +236,7 @@ def test_a_team_that_cannot_be_is_refused(options, message, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def _two_processes(home, method, changes, seeds=(0, 0)):
+def _two_processes(home, method, changes, seeds=(0, 0), meanwhile=None):
     """Each one's status and messages. Each names a run folder of its own."""
     matching_game().to_parquet(data := home / "stays.parquet")
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -253,7 +254,9 @@ def _two_processes(home, method, changes, seeds=(0, 0)):
         for n, seed in enumerate(seeds)
     ]
     try:
-        said = [child.communicate(timeout=600)[1] for child in children]
+        if meanwhile:
+            meanwhile(children)
+        said = [child.communicate(timeout=240)[1] for child in children]
     finally:
         for child in children:
             child.kill()
@@ -280,6 +283,16 @@ def test_both_processes_stop_with_the_reason(tmp_path):
     statuses, said = _two_processes(tmp_path, "bc", CLONING)
     assert statuses == [1, 1]
     assert all("already holds something else" in text for text in said)
+
+
+@pytest.mark.slow
+def test_ctrl_c_in_one_process_ends_both(tmp_path):
+    def interrupt(children):
+        next(line for line in children[0].stderr if "behaviour: step" in line)
+        children[0].send_signal(signal.SIGINT)
+
+    statuses, _ = _two_processes(tmp_path, "bc", {"steps": 10**6}, meanwhile=interrupt)
+    assert statuses[0] == 130 and statuses[1] != 0
 
 
 # Few steps, since rounding errors grow in training as any small change does.
