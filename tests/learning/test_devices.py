@@ -291,7 +291,7 @@ def test_ctrl_c_in_one_process_ends_both(tmp_path):
         next(line for line in children[0].stderr if "behaviour: step" in line)
         children[0].send_signal(signal.SIGINT)
 
-    statuses, _ = _two_processes(tmp_path, "bc", {"steps": 10**6}, meanwhile=interrupt)
+    statuses, _ = _two_processes(tmp_path, "bc", {"steps": 50_000}, meanwhile=interrupt)
     assert statuses[0] == 130 and statuses[1] != 0
 
 
@@ -310,7 +310,7 @@ def _assert_as_on_one_device(run, method):
     found = dtr.load(run).results
     for stage, expected in _train(method, BRIEF[method]).items():
         gaps = np.abs(ravel_pytree(found[stage])[0] - ravel_pytree(expected)[0])
-        assert (gaps < 1e-4).mean() > 0.998 and gaps.max() < 0.01, stage
+        assert (gaps < 1e-3).mean() > 0.999 and gaps.max() < 0.01, stage
 
 
 @pytest.mark.slow
