@@ -23,18 +23,12 @@ import numpy as np
 import dtr_jax as dtr
 from dtr_jax.runs import recorder
 from dtr_jax.runs.folder import RunFolder
-
-_SHARED = {"behaviour.steps": 200, "critic.waves": 64, "critic.steps": 400}
-SMALL = {
-    "metro": _SHARED | {"search.generations": 5, "refinement.steps": 600},
-    "meddreamer": _SHARED
-    | {"world.steps": 100, "phase1.steps": 100, "phase2.steps": 20},
-}
+from tests.helpers import TINY
 
 
 def train(method: str, data: Path, out: Path) -> None:
     recorder.CHECKPOINT_SECONDS = 0
-    changes = SMALL.get(method, {})
+    changes = TINY.get(method, {})
     try:
         dtr.train(method, data, out, preset="quick", set=changes, progress=False)
     except KeyboardInterrupt:
@@ -86,7 +80,7 @@ def check(method: str, data: Path, kills: int, how: int, seed: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Kill training, and resume it.")
-    parser.add_argument("methods", nargs="*", default=list(SMALL))
+    parser.add_argument("methods", nargs="*", default=list(TINY))
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--signal", choices=["KILL", "INT"], default="KILL")
     parser.add_argument("--seed", type=int, default=0)

@@ -4,7 +4,7 @@ import dataclasses
 import pkgutil
 import tomllib
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar
@@ -80,6 +80,15 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
             change = merge(below if isinstance(below, Mapping) else {}, change)
         merged[key] = change
     return merged
+
+
+def flatten(table: Mapping[str, Any], stem: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of nested mappings, with its dotted key."""
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{stem}{key}.")
+        else:
+            yield stem + key, value
 
 
 def require(settings: object, low: float, high: float, *names: str) -> None:

@@ -1,6 +1,5 @@
 """`extract`: from raw records to a dataset."""
 
-import dataclasses
 from collections.abc import Generator
 from contextlib import contextmanager
 from os import PathLike, fspath
@@ -49,17 +48,12 @@ def extract(
             raise InputError("to split a table by hash, list 'split' under `ignore`")
         episodes = read(source, recipe)
     else:
-        path, name = (
-            Path(source).expanduser(),
-            None if recipe is None else fspath(recipe),
-        )
+        path = Path(source).expanduser()
+        name = None if recipe is None else fspath(recipe)
         with database() as db, _reporter(progress) as report:
             prepared = _COHORTS[cohort](db, path, name, split == "hash", report)
             episodes = episodes_of(db, prepared, report)
-    if out is None:
-        return episodes
-    write_dataset(episodes, out)
-    return dataclasses.replace(episodes, source=Path(out).expanduser().resolve())
+    return episodes if out is None else write_dataset(episodes, out)
 
 
 @contextmanager

@@ -18,7 +18,6 @@ from dtr_jax.errors import InputError
 from metro_jax.similarity import SimilarityConfig
 from metro_jax.similarity.kernel import fit_kernel
 from metro_jax.similarity.profiles import PARTS, part_columns, read_profiles
-from metro_jax.similarity.weights import stay_returns
 
 
 def nearest(
@@ -139,7 +138,7 @@ def _care_and_results(stays: Episodes, rows: int) -> dict[str, object]:
             f"{name}_doses": [doses[each].tolist() for each in actions]
             for name, doses in stays.task.doses().items()
         },
-        "return": stay_returns(stays),
+        "return": stays.returns,
         "length": stays.lengths,
         "terminal": stays.terminal,
         **({} if stays.outcome is None else {"outcome": stays.outcome}),

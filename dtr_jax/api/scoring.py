@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from rich.console import Console
@@ -44,30 +45,20 @@ class Scorer:
     def of_run(self, run: Run) -> Scored:
         episodes = self.episodes_of(run)
         self.log.print(f"evaluating {run.name}")
-        scored = self._with_truth(run, episodes)
+        evidence = self._evidence(episodes)
+        scored = _with_truth(run, episodes, evidence)
         if run.policy.greedy:
             return scored
         greedy = replace(run, policy=run.policy.replace(greedy=True))
         followed = replace(
-            self._with_truth(greedy, episodes).evaluation,
+            _with_truth(greedy, episodes, evidence).evaluation,
             policy=f"{run.name}, most probable action",
         )
         evaluation = replace(scored.evaluation, most_probable=followed)
         return replace(scored, evaluation=evaluation)
 
-    def _with_truth(self, run: Run, episodes: Episodes) -> Scored:
-        scored = score_run(run, self._evidence(episodes))
-        clinic = clinic_behind(episodes.task, episodes.features, episodes.num_actions)
-        if clinic is None:
-            return scored
-        actor = Seated.at(clinic, run.policy, episodes.features)
-        truth = Interval.of_mean(true_returns(clinic, actor))
-        return replace(scored, evaluation=replace(scored.evaluation, true_value=truth))
-
     def of_table(self, name: str, table: ProbabilitySource) -> Scored:
-        if self.data is None:
-            raise InputError("probabilities need the data that they are for (--data)")
-        episodes = read(self.data, self.task)
+        episodes = self._given
         stays = episodes.take(scored_stays(episodes, self.split))
         chances = read_probabilities(table, stays)
         self.log.print(f"evaluating {name}")
@@ -85,6 +76,12 @@ class Scorer:
             evaluation = replace(evaluation, most_probable=followed)
         return Scored(evaluation, evidence, chances)
 
+    @cached_property
+    def _given(self) -> Episodes:
+        if self.data is None:
+            raise InputError("probabilities need the data that they are for (--data)")
+        return read(self.data, self.task)
+
     def _evidence(self, episodes: Episodes) -> Evidence:
         if (key := digest(episodes)) not in self._found:
             outcomes = outcomes_of(episodes, self.outcomes)
@@ -97,6 +94,16 @@ def outcomes_of(episodes: Episodes, further: Sequence[str]) -> dict[str, PerStep
     return usual | {
         name: measured_outcome(episodes, name) for name in further if name not in usual
     }
+
+
+def _with_truth(run: Run, episodes: Episodes, evidence: Evidence) -> Scored:
+    scored = score_run(run, evidence)
+    clinic = clinic_behind(episodes.task, episodes.features, episodes.num_actions)
+    if clinic is None:
+        return scored
+    actor = Seated.at(clinic, run.policy, episodes.features)
+    truth = Interval.of_mean(true_returns(clinic, actor))
+    return replace(scored, evaluation=replace(scored.evaluation, true_value=truth))
 
 
 def _training_data(run: Run) -> Episodes:

@@ -1,8 +1,6 @@
 """`simulate`: logged stays from a built-in simulator."""
 
-import dataclasses
 from os import PathLike
-from pathlib import Path
 
 from dtr_jax.data.dataset import check_destination, write_dataset
 from dtr_jax.data.episodes import Episodes
@@ -31,10 +29,7 @@ def simulate(
     if out is not None:
         check_destination(out)
     logs = write_logs(clinic, episodes, check_seed(seed))
-    if out is None:
-        return logs
-    write_dataset(logs, out)
-    return dataclasses.replace(logs, source=Path(out).expanduser().resolve())
+    return logs if out is None else write_dataset(logs, out)
 
 
 def check_episodes(episodes: int, fewest: int = 1) -> None:

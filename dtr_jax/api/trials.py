@@ -15,7 +15,7 @@ from dtr_jax.policy.rules import refuse_clashes
 from dtr_jax.runs.run import Run
 from dtr_jax.sims.catalogue import clinic_behind
 from dtr_jax.sims.metrics import Glycaemia, composite_scores
-from dtr_jax.sims.rollouts import TRUE_EPISODES, Actor, Played, Seated, play_in_full
+from dtr_jax.sims.rollouts import TRUE_EPISODES, Actor, Played, Seated, play
 from dtr_jax.sims.simulator import Clinic
 from dtr_jax.sims.trivial import trivial_policies
 
@@ -107,7 +107,7 @@ def _clinic_of(run: Run) -> Clinic:
 
 
 def _arm(name: str, clinic: Clinic, actor: Actor, task: Task, episodes: int) -> Arm:
-    return arm_of(name, actor, play_in_full(clinic, actor, episodes), task)
+    return arm_of(name, actor, play(clinic, actor, episodes), task)
 
 
 def arm_of(name: str, actor: Actor, played: Played, task: Task) -> Arm:

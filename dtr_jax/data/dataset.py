@@ -1,6 +1,7 @@
 """Episodes back to a table, and to a dataset folder."""
 
 import json
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -26,10 +27,11 @@ def to_frame(episodes: Episodes) -> pd.DataFrame:
     return _to_arrow(episodes).to_pandas()
 
 
-def write_dataset(episodes: Episodes, folder: str | PathLike[str]) -> None:
+def write_dataset(episodes: Episodes, folder: str | PathLike[str]) -> Episodes:
     """Write `steps.parquet` and `task.toml`, whole or not at all.
 
     Nothing is overwritten: `folder` must be new, empty or this same dataset.
+    Returns `episodes` with that folder as their source.
     """
     folder = Path(folder).expanduser()
     task = episodes.task
@@ -45,16 +47,18 @@ def write_dataset(episodes: Episodes, folder: str | PathLike[str]) -> None:
     steps = steps.replace_schema_metadata({NOTE_KEY: json.dumps(note)})
     settings = tomli_w.dumps({"format": FORMAT} | task_to_dict(task))
 
+    stored = replace(episodes, source=folder.resolve())
     if _occupied(folder):
         if not _holds(folder, episodes):
             raise _taken(folder)
-        return
+        return stored
     with staged(folder) as draft:
         draft.mkdir()
         pq.write_table(steps, draft / STEPS_FILE, write_page_checksum=True)
         (draft / TASK_FILE).write_text(settings, encoding="utf-8")
         if episodes.flow:
             write_table(pd.DataFrame(episodes.flow), draft / FLOW_FILE)
+    return stored
 
 
 def check_destination(folder: str | PathLike[str]) -> None:

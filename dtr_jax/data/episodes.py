@@ -98,6 +98,11 @@ class Episodes:
         """Whether each step is the final one of its stay."""
         return np.roll(self.position == 0, -1)
 
+    @property
+    def returns(self) -> Float[np.ndarray, " stay"]:
+        """Each stay's discounted sum of rewards, in float64."""
+        return np.bincount(self.stay, self.reward * self.task.discount**self.position)
+
     def column(self, name: str) -> Float[np.ndarray, " step"]:
         """A feature or a carried quantity, with NaN where it was not measured."""
         if name in self.carried:

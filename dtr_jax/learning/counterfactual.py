@@ -70,11 +70,11 @@ class _Lane(NamedTuple):
 # Rounded products would push a patient who is treated as logged off the logged values.
 @jax.default_matmul_precision("highest")
 def replay(model: Dynamics, policy: Policy, script: Script) -> Replayed:
-    history, grid = model.history, model.grid
-    moving = history.moving
+    trends, grid = model.trends, model.grid
+    moving = trends.moving
     fresh = _Lane(
         policy.start(),
-        history.start(),
+        trends.start(),
         jnp.int32(NO_ACTION),
         jnp.zeros(len(moving)),
         jnp.ones(len(moving), bool),
@@ -91,7 +91,7 @@ def replay(model: Dynamics, policy: Policy, script: Script) -> Replayed:
         running = advice.probabilities.cumsum()
         action = (running > row.draw * running[-1]).argmax()
 
-        past, situation = history.step(lane.past, seen, lane.previous_action)
+        past, situation = trends.step(lane.past, seen, lane.previous_action)
         centre, scale = model.next_values(situation, action, row.gap)
         scores = centre + scale * row.noise
         going_on = log_sigmoid(-model.ending_logit(situation, action))

@@ -49,7 +49,7 @@ class Situation(NamedTuple):
     latest: Float[Array, "*row moving"]  # Z-scores, as last measured.
 
 
-class History(struct.PyTreeNode):
+class Trends(struct.PyTreeNode):
     """A tracker of the latest values and doses, and how they differ from before."""
 
     scaler: Scaler
@@ -57,7 +57,7 @@ class History(struct.PyTreeNode):
     codes: Float[Array, "previous code"]  # The last is for no action.
 
     @classmethod
-    def of(cls, stays: Episodes) -> "History":
+    def of(cls, stays: Episodes) -> "Trends":
         scaler, opening = fit_scaler(stays), stays.offsets[stays.stay]
         differs = (stays.values != stays.values[opening]) | ~stays.measured[opening]
         moves = (differs & stays.measured).any(axis=0) & (scaler["gain"] > 0)
@@ -100,19 +100,19 @@ class Grid(NamedTuple):
     states: Float[Array, "state moving"]
 
     @classmethod
-    def of(cls, stays: Episodes, history: History) -> "Grid":
-        levels = np.zeros((len(history.moving), LEVELS), np.float32)
-        edges = np.full((len(history.moving), LEVELS + 1), OPEN, np.float32)
-        for row, feature in enumerate(history.moving):
+    def of(cls, stays: Episodes, trends: Trends) -> "Grid":
+        levels = np.zeros((len(trends.moving), LEVELS), np.float32)
+        edges = np.full((len(trends.moving), LEVELS + 1), OPEN, np.float32)
+        for row, feature in enumerate(trends.moving):
             logged = np.unique(stays.values[stays.measured[:, feature], feature])
             count = min(len(logged), LEVELS)
             kept = logged[np.linspace(0, len(logged) - 1, count).round().astype(int)]
-            middles = kept[:-1] / 2 + kept[1:] / 2 - history.scaler["mean"][feature]
+            middles = kept[:-1] / 2 + kept[1:] / 2 - trends.scaler["mean"][feature]
             levels[row, :count] = kept
-            edges[row, :count] = np.r_[-OPEN, middles * history.scaler["gain"][feature]]
-        states = pd.DataFrame(stays.values[:, history.moving]).drop_duplicates()
+            edges[row, :count] = np.r_[-OPEN, middles * trends.scaler["gain"][feature]]
+        states = pd.DataFrame(stays.values[:, trends.moving]).drop_duplicates()
         recur = len(states) <= min(STATES, len(stays.action) / VISITS)
-        if not (recur and stays.measured[:, history.moving].all()):
+        if not (recur and stays.measured[:, trends.moving].all()):
             states = states[:0]
         return cls(*jax.device_put((levels, edges, states.to_numpy(np.float32))))
 
@@ -133,14 +133,14 @@ class Cases(NamedTuple):
     ends: Bool[Array, "*row"]  # Neither is true where a record is cut off.
 
     @classmethod
-    def of(cls, stays: Episodes, history: History, grid: Grid) -> "Cases":
-        scaler, moving, goes_on = history.scaler, history.moving, ~stays.last
+    def of(cls, stays: Episodes, trends: Trends, grid: Grid) -> "Cases":
+        scaler, moving, goes_on = trends.scaler, trends.moving, ~stays.last
         after = np.roll(stays.values[:, moving], -1, axis=0)
         scores = (after - scaler["mean"][moving]) * scaler["gain"][moving]
         cell = np.asarray(jax.jit(jax.vmap(Grid.cell, (None, 0)))(grid, scores))
         edges, each = np.asarray(grid.edges), np.arange(len(moving))
         columns: Any = (
-            track(history, rows_of(stays)),
+            track(trends, rows_of(stays)),
             stays.action,
             goes_on * (np.roll(stays.hours, -1) - stays.hours),
             edges[each, cell],
@@ -153,7 +153,7 @@ class Cases(NamedTuple):
 
 
 class Dynamics(NamedTuple):
-    history: History
+    trends: Trends
     grid: Grid
     centre: Float[Array, " input"]
     gain: Float[Array, " input"]
@@ -164,7 +164,7 @@ class Dynamics(NamedTuple):
         self, situation: Situation, action: Array, gap: Array
     ) -> tuple[Float[Array, "*row moving"], Float[Array, "*row moving"]]:
         """Each logistic variable's centre and scale, as z-scores."""
-        wait = jnp.log1p(gap / self.history.scaler["interval"])[..., None]
+        wait = jnp.log1p(gap / self.trends.scaler["interval"])[..., None]
         inputs = jnp.concatenate([self._inputs(situation, action), wait], axis=-1)
         outputs = mlp_head(self.params["values"])(inputs)[..., : 2 * len(self.stride)]
         shift, spread = jnp.split(outputs, 2, axis=-1)
@@ -183,7 +183,7 @@ class Dynamics(NamedTuple):
     def nearest_state(self, values: Float[Array, " moving"]) -> Float[Array, " moving"]:
         if not self.grid.states.size:
             return values
-        scaler, moving = self.history.scaler, self.history.moving
+        scaler, moving = self.trends.scaler, self.trends.moving
         states, point = (
             (x - scaler["mean"][moving]) * scaler["gain"][moving]
             for x in (self.grid.states, values)
@@ -205,7 +205,7 @@ class Dynamics(NamedTuple):
 
     def _inputs(self, situation: Situation, action: Array) -> Array:
         scores = ((situation.inputs - self.centre) * self.gain).clip(-CLIP, CLIP)
-        return jnp.concatenate([scores, 2 * self.history.codes[action] - 1], axis=-1)
+        return jnp.concatenate([scores, 2 * self.trends.codes[action] - 1], axis=-1)
 
 
 Inputs = tuple[Dynamics, Cases, Cases]
@@ -226,7 +226,7 @@ class Likelihood(Stage):
         self, key: PRNGKeyArray, data: TrainingData, results: Results
     ) -> tuple[Fitting, Inputs]:
         model, train = data.once(_untrained, None)
-        size = len(model.centre) + model.history.codes.shape[1]
+        size = len(model.centre) + model.trends.codes.shape[1]
         outputs = max(2 * len(model.stride), 1)  # No layer may be empty.
         networks = {
             "values": (MLP(HIDDEN, outputs), size + 1),
@@ -236,7 +236,7 @@ class Likelihood(Stage):
             name: init_params(network, key, np.zeros(inputs, np.float32))
             for name, (network, inputs) in networks.items()
         }
-        validation = Cases.of(data.validation, model.history, model.grid)
+        validation = Cases.of(data.validation, model.trends, model.grid)
         return Fitting.start(params), (model, train, validation)
 
     def step(
@@ -266,13 +266,13 @@ def fit_dynamics(data: TrainingData, seed: int) -> tuple[Dynamics, Cases]:
 
 
 def _untrained(stays: Episodes, _: None) -> tuple[Dynamics, Cases]:
-    history = History.of(stays)
-    grid = Grid.of(stays, history)
-    cases = Cases.of(stays, history, grid)
+    trends = Trends.of(stays)
+    grid = Grid.of(stays, trends)
+    cases = Cases.of(stays, trends, grid)
     inputs, latest, measured = map(np.asarray, (*cases.situation, cases.measured))
     pace = feature_units(np.roll(latest, -1, axis=0) - latest, measured)[1]
     units: Any = (
         *feature_units(inputs, np.ones(inputs.shape, bool)),
         1 / np.where(pace > 0, pace, 1).clip(max=100),
     )
-    return Dynamics(history, grid, *units), cases
+    return Dynamics(trends, grid, *units), cases

@@ -16,8 +16,12 @@ class Maskable:
     masked: bool = True  # False trains and acts as if the task had no rules.
 
 
+def is_masked(config: object) -> bool:
+    return not isinstance(config, Maskable) or config.masked
+
+
 def as_bound(config: object, posed: Posed) -> Posed:
     """`posed` with the rules that bind a method of this config: all, or none."""
-    if not isinstance(config, Maskable) or config.masked:
+    if is_masked(config):
         return posed
     return replace(posed, task=replace(posed.task, constraints=()))

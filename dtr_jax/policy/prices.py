@@ -25,14 +25,14 @@ class Prices(NamedTuple):
     def charge(self, breaks: Breaks) -> Float[Array, "*row action"]:
         return jnp.where(breaks, self.price[:, None], 0).sum(axis=-2)
 
-    def ascend(self, share: Float[Array, " soft"], rate: ArrayLike = RATE) -> "Prices":
+    def ascend(self, share: Float[Array, " soft"]) -> "Prices":
         """One step of dual ascent, given the share of decisions that break each rule.
 
         The step is relative to both the price and the limit, so that one rate
         serves any scale of scores and any limit.
         """
         excess = (share - self.limit) / (share + self.limit)
-        price = self.price + rate * (self.price + FLOOR) * excess
+        price = self.price + RATE * (self.price + FLOOR) * excess
         return self._replace(price=price.clip(0, CEILING))
 
 

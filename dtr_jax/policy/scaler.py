@@ -46,10 +46,7 @@ def fit_scaler(episodes: Episodes) -> Scaler:
 
     gaps = np.diff(episodes.hours)
     gaps = gaps[~episodes.last[:-1] & (gaps > 0)]
-    rewards = episodes.reward.astype(float)
-    returns = np.bincount(
-        episodes.stay, rewards * episodes.task.discount**episodes.position
-    )
+    returns, rewards = episodes.returns, episodes.reward.astype(float)
     unit = np.sqrt(max(np.square(returns).mean(), np.square(rewards).mean()))
     return Scaler(
         mean=mean,

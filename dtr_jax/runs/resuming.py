@@ -1,7 +1,7 @@
 """Claims a folder: a new run begins, and only the same run goes on or is returned."""
 
 import json
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from dtr_jax.learning.loop import Checkpoint
 from dtr_jax.runs.checkpoints import Damaged
 from dtr_jax.runs.folder import RunFolder
 from dtr_jax.runs.manifest import Manifest
-from dtr_jax.settings import holds_function, merge, plain
+from dtr_jax.settings import flatten, holds_function, merge, plain
 
 
 class Request(NamedTuple):
@@ -131,13 +131,6 @@ def _continued(stored: Manifest, wanted: Manifest) -> Manifest:
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
     """Both values under each dotted key that differs, as JSON has them."""
-    return dict(_walk(*json.loads(json.dumps([old, new])), ""))
-
-
-def _walk(old: dict, new: dict, stem: str) -> Iterator[tuple[str, tuple[Any, Any]]]:
-    for key in dict.fromkeys([*old, *new]):
-        a, b = old.get(key), new.get(key)
-        if isinstance(a, dict) and isinstance(b, dict):
-            yield from _walk(a, b, f"{stem}{key}.")
-        elif a != b:
-            yield stem + key, (a, b)
+    old, new = (dict(flatten(json.loads(json.dumps(one)))) for one in (old, new))
+    pairs = {key: (old.get(key), new.get(key)) for key in old | new}
+    return {key: (was, now) for key, (was, now) in pairs.items() if was != now}

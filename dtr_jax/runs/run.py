@@ -13,6 +13,7 @@ from dtr_jax.data.reading import Source, read_for_policy
 from dtr_jax.data.task import Task
 from dtr_jax.data.task_file import read_task
 from dtr_jax.errors import InputError
+from dtr_jax.learning.masking import is_masked
 from dtr_jax.learning.stage import Method, Results
 from dtr_jax.policy.policy import Advice, Policy
 from dtr_jax.policy.rules import refuse_clashes
@@ -34,6 +35,7 @@ class Run:
     policy: Policy
     fingerprints: np.ndarray  # Of the stays that it trained or validated on.
     path: Path | None
+    masked: bool = True  # False if the policy acts without its task's rules.
 
     def __repr__(self) -> str:
         return f"Run({self.manifest.method!r}, path={self.path})"
@@ -50,7 +52,7 @@ class Run:
         config = manifest.settings(type(method.presets["default"]))
         problem = manifest.problem(lent_world(manifest, results))
         policy = jax.device_put(bound_policy(method, config, problem, results))
-        return cls(manifest, results, policy, fingerprints, path)
+        return cls(manifest, results, policy, fingerprints, path, is_masked(config))
 
     @property
     def name(self) -> str:
@@ -102,9 +104,8 @@ class Run:
         }
         if own.constraints:
             names = np.array([rule.name for rule in own.constraints])
-            unchecked = ruling.unchecked
-            if not unchecked.size:  # An unmasked policy checks no rule.
-                unchecked = np.ones((len(action), len(names)), bool)
+            every = np.ones((len(action), len(names)), bool)
+            unchecked = ruling.unchecked if self.masked else every
             kinds, kind = np.unique(unchecked, axis=0, return_inverse=True)
             lists = np.array(["; ".join(names[row]) for row in kinds])
             columns["unchecked_rules"] = lists[kind.ravel()]

@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dtr_jax.data.episodes import NO_ACTION, Episodes
-from dtr_jax.data.splits import stable_hash
+from dtr_jax.data.splits import hash_split
 from dtr_jax.policy.observation import Observation
 from dtr_jax.policy.policy import Policy
 from dtr_jax.policy.tracking import take
@@ -89,13 +89,8 @@ def true_returns(
     return _returns(clinic, _play(clinic, actor, _true_key(), episodes), episodes)
 
 
-def play(clinic: Clinic, actor: Actor, episodes: int = TRUE_EPISODES) -> Episodes:
-    """The stays behind `true_returns`, with the actor's own `behavior_prob`."""
-    return play_in_full(clinic, actor, episodes).episodes
-
-
-def play_in_full(clinic: Clinic, actor: Actor, episodes: int) -> Played:
-    """As `play`, with what only the simulator knows about those stays."""
+def play(clinic: Clinic, actor: Actor, episodes: int) -> Played:
+    """The stays behind `true_returns`, with what only the simulator knows of them."""
     return _record(clinic, actor, _true_key(), episodes, "true")
 
 
@@ -134,21 +129,13 @@ def _record(
         ids=ids,
         patient=ids,
         terminal=log.ended[last],
-        split=_split(ids, clinic.held_out_percent),
+        split=hash_split(ids, clinic.held_out_percent),
         outcome=None if died is None else died[last].astype(np.float32),
         features=clinic.features,
         num_actions=clinic.task.num_actions or 0,
         task=clinic.task,
     )
     return Played(stays, _returns(clinic, chunks, episodes), log.findings)
-
-
-def _split(ids: np.ndarray, percent: int) -> np.ndarray:
-    """By rank of hash, as for any table, but holding out the clinic's share."""
-    hashes = np.array([stable_hash(name.encode()) for name in ids], np.uint64)
-    count, rank = len(ids), hashes.argsort().argsort()
-    held_out = max(1, (count * percent + 50) // 100) if count >= 3 else 0
-    return np.digitize(rank, [count - 2 * held_out, count - held_out]).astype(np.int32)
 
 
 def _play(

@@ -1,6 +1,6 @@
 """The study file: which methods meet which data, under which seeds."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ from dtr_jax.api.simulation import MAX_EPISODES
 from dtr_jax.api.trials import FEWEST_EPISODES
 from dtr_jax.errors import InputError, unknown
 from dtr_jax.reports.contents import LOGGED
-from dtr_jax.settings import build, check_seed, read_toml, require
+from dtr_jax.settings import build, check_seed, flatten, read_toml, require
 from dtr_jax.sims.catalogue import SIMULATORS
 from dtr_jax.sims.rollouts import TRUE_EPISODES
 
@@ -39,17 +39,9 @@ def _as_entries(given: Any) -> Any:
 
 def _dotted(given: Any) -> Any:
     """TOML reads `a.b = 1` as a table, and `"a.b" = 1` as one key."""
-
-    def leaves(table: Mapping[str, Any], stem: str) -> Iterator[tuple[str, Any]]:
-        for key, value in table.items():
-            if isinstance(value, Mapping):
-                yield from leaves(value, f"{stem}{key}.")
-            else:
-                yield stem + key, value
-
     if not isinstance(given, Mapping):
         raise InputError("give a table, as in { steps = ... }")
-    pairs = list(leaves(given, ""))
+    pairs = list(flatten(given))
     _refuse_repeats("the table", [key for key, _ in pairs])
     return dict(pairs)
 

@@ -25,7 +25,7 @@ from dtr_jax.reports.contents import LOGGED
 from dtr_jax.runs.run import Run
 from dtr_jax.runs.scoring import consult
 from dtr_jax.sims.catalogue import clinic_behind
-from dtr_jax.sims.rollouts import Actor, Seated, play_in_full
+from dtr_jax.sims.rollouts import Actor, Seated, play
 from dtr_jax.sims.simulator import Clinic
 from dtr_jax.sims.trivial import trivial_policies
 from dtr_jax.studies.entrants import CONTROLS
@@ -91,8 +91,7 @@ class Judge:
                 truth = self._once(name, lambda a=actor: self._truth(clinic, [a]))
                 parts = truth.errors, truth, self._clinician(clinic)
             elif actor is None:
-                decayed = stays.reward * stays.task.discount**stays.position
-                parts = (self._errors(np.bincount(stays.stay, decayed)),)
+                parts = (self._errors(stays.returns),)
             else:
                 parts = (self._errors(_fqe_terms(self._critic, chances)),)
             scores[name] = score_of(found, *parts, observed=actor is None)
@@ -119,7 +118,7 @@ class Judge:
     def _truth(self, clinic: Clinic, actors: Sequence[Actor]) -> Truth:
         arms, returns = [], []
         for actor in actors:
-            played = play_in_full(clinic, actor, self.log.dataset.true_episodes)
+            played = play(clinic, actor, self.log.dataset.true_episodes)
             arms.append(arm_of("", actor, played, self.episodes.task))
             returns.append(played.returns)
         return Truth(arms, np.mean(returns, axis=0))

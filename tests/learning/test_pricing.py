@@ -8,7 +8,7 @@ import pytest
 
 import dtr_jax as dtr
 from dtr_jax.learning.counterfactual import Script, replay
-from dtr_jax.learning.dynamics import Dynamics, Grid, History, fit_dynamics
+from dtr_jax.learning.dynamics import Dynamics, Grid, Trends, fit_dynamics
 from dtr_jax.learning.networks import mlp_head
 from dtr_jax.learning.pricing import greedy_price, margins, softmax_price
 from dtr_jax.learning.training_data import TrainingData
@@ -95,8 +95,8 @@ def test_rows_that_recur_ten_times_are_the_only_states(stays, expected):
     frame = pd.DataFrame({"episode_id": np.arange(stays).repeat(2), "reward": 0})
     x, y = np.resize([[0, 0], [4, 0], [0, 8]], (len(frame), 2)).T
     logs = dtr.read(frame.assign(x=x, y=y, action=frame.episode_id % 2), task=TASK)
-    history = History.of(logs)
-    model = Dynamics(history, Grid.of(logs, history), None, None, None)
+    trends = Trends.of(logs)
+    model = Dynamics(trends, Grid.of(logs, trends), None, None, None)
 
     assert model.nearest_state(np.float32([3, 3])).tolist() == expected
 

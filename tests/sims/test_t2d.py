@@ -116,7 +116,7 @@ def test_contraindicated_and_abrupt_doses_do_harm():
 
 
 def test_true_returns_are_the_rewards_of_shared_unlogged_patients(logs):
-    treated, spared = (play(CLINIC, CONSTANT[action], 300) for action in (9, 0))
+    treated, spared = (play(CLINIC, CONSTANT[a], 300).episodes for a in (9, 0))
 
     assert (treated.action == 9).all()
     np.testing.assert_allclose(
