@@ -10,16 +10,11 @@ from dtr_jax.data.episodes import Episodes
 EVEN_EVIDENCE = 8.0
 
 
-def stay_returns(episodes: Episodes) -> Float[np.ndarray, " stay"]:
-    discounts = episodes.task.discount**episodes.position
-    return np.bincount(episodes.stay, episodes.reward * discounts)
-
-
 def stay_results(episodes: Episodes) -> Float[np.ndarray, " stay"]:
     """The outcome if it is recorded and varies, or else the discounted return."""
     outcome = episodes.outcome
     varies = outcome is not None and np.ptp(outcome) > 0
-    return outcome if varies else stay_returns(episodes)
+    return outcome if varies else episodes.returns
 
 
 def align_weights(
