@@ -1,6 +1,6 @@
 """Policies that seek no reward: random choice, and copies of the logged care."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,11 +23,7 @@ class CloningConfig(BehaviourConfig, Maskable):
 @dataclass(frozen=True, kw_only=True)
 class LogisticConfig(CloningConfig):
     hidden: tuple[()] = ()
-
-    def __post_init__(self) -> None:
-        # The behaviour model's checks, but for the one that asks for a hidden layer.
-        others: dict[str, Any] = asdict(self) | {"hidden": (1,)}
-        CloningConfig(**others)
+    needs_hidden = False
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The behaviour model: how likely the logged care was to take each action."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -26,13 +26,14 @@ class BehaviourConfig:
     batch_size: int = 512
     learning_rate: Dial = 3e-3
     prior: Dial = 10.0  # The squared weights' charge, set against all rows' log loss.
+    needs_hidden: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require(self, 1, 1e8, "steps", "batch_size")
         require(self, 0, 1, "learning_rate")
         require(self, 0, 1e6, "prior")
         require(self, 1, 8192, "hidden")
-        if not self.hidden:
+        if self.needs_hidden and not self.hidden:
             raise InputError("hidden is empty; give at least one layer's width")
 
 
