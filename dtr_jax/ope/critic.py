@@ -1,6 +1,6 @@
 """Fitted Q evaluation, cross-fitted, with each stay's influence on the estimate.
 
-The equations are those of `learning.linear_q`. They are sums over rows, so one pass
+The equations are those of `linear_q`. They are sums over rows, so one pass
 gives every fold's, and each fold is scored by the solution of all the others'.
 """
 
@@ -17,9 +17,9 @@ from jaxtyping import Array, Bool, Float
 from dtr_jax.data.episodes import Episodes
 from dtr_jax.learning.clock import with_clock
 from dtr_jax.learning.fourier import Basis, random_basis
-from dtr_jax.learning.linear_q import WAVES, QRows, design, ridge
 from dtr_jax.ope.estimators import QFit
 from dtr_jax.ope.history import history_of
+from dtr_jax.ope.linear_q import WAVES, QRows, design, ridge
 from dtr_jax.policy.conduct import Chances
 from dtr_jax.policy.scaler import fit_scaler
 from dtr_jax.policy.tracking import take

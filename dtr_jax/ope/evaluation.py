@@ -217,9 +217,7 @@ class Evidence:
     @cached_property
     def _spread(self) -> float:
         """The s.d. of the logged return, and never as small as its rounding."""
-        stays = self.episodes
-        decayed = stays.reward * stays.task.discount**stays.position
-        returns = np.bincount(stays.stay, decayed)
+        returns = self.episodes.returns
         return float(returns.std() + 0.01 * np.abs(returns).mean())
 
     @cached_property
