@@ -1,6 +1,7 @@
 """A run's Orbax checkpoints. Orbax restores a flipped bit, so each file is hashed."""
 
 import hashlib
+import re
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -39,17 +40,18 @@ class Checkpoints:
         those, since a stage's state is large and may follow single patients.
         """
         tree = {"results": checkpoint.results, "progress": checkpoint.progress}
+        finished = checkpoint.step == ends[-1]
         with staged(self._path / str(checkpoint.step)) as draft:
             # As NumPy arrays, which open on any device.
             _undisturbed(_write, jax.tree.map(np.asarray, tree), draft)
             (draft / HASHES).write_text(_hashes(draft), encoding="utf-8")
+            if finished:  # Before the run counts as such, or a kill could leave these.
+                self._drop_states(ends)
         steps = self.steps()
         ended = [step for step in steps if step in ends]
-        kept = ended[-2:] if checkpoint.step == ends[-1] else ended[-1:] + steps[-2:]
+        kept = ended[-2:] if finished else ended[-1:] + steps[-2:]
         for step in sorted(set(steps) - set(kept)):
-            # Renamed first, so that no kill can leave half a checkpoint.
-            old = (self._path / str(step)).rename(self._path / f"{SCRATCH}{step}")
-            shutil.rmtree(old)
+            self._drop(str(step))
 
     def restore(self, step: int) -> Checkpoint:
         folder = self._path / str(step)
@@ -81,6 +83,17 @@ class Checkpoints:
             while aside.exists():
                 aside = aside.with_name(f"{aside.name}.again")
             (self._path / str(later)).rename(aside)
+
+    def _drop_states(self, ends: Sequence[int]) -> None:
+        """Every checkpoint from within a stage, those that were set aside included."""
+        for name in sorted(path.name for path in self._path.iterdir()):
+            found = re.fullmatch(r"(\d+)(\.damaged(\.again)*)?", name)
+            if found and int(found[1]) not in ends:
+                self._drop(name)
+
+    def _drop(self, name: str) -> None:
+        # Renamed first, so that no kill can leave half a checkpoint.
+        shutil.rmtree((self._path / name).rename(self._path / f"{SCRATCH}{name}"))
 
 
 def _undisturbed(work: Callable[..., Any], *arguments: Any) -> Any:

@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import json
+import os
 import resource
 import shutil
 import signal
@@ -10,6 +11,7 @@ import struct
 import sys
 import threading
 import time
+from unittest.mock import Mock
 
 import chex
 import jax
@@ -137,6 +139,21 @@ def test_damage_within_a_stage_costs_one_checkpoint(tmp_path, unbroken, capsys):
     shutil.rmtree(tmp_path / "checkpoints/5/default/d")
     assert_resumes(tmp_path, unbroken)
     assert "5 is damaged\nresuming from step 4" in capsys.readouterr().err
+    assert sorted(os.listdir(tmp_path / "checkpoints")) == ["3", "6"]
+
+
+def test_no_kill_leaves_a_finished_run_with_a_stages_state(
+    tmp_path, unbroken, monkeypatch
+):
+    stop_at(5, tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            checkpoints.Checkpoints, "_drop", Mock(side_effect=KeyboardInterrupt)
+        )
+        train(tmp_path)
+
+    assert_resumes(tmp_path, unbroken)
+    assert sorted(os.listdir(tmp_path / "checkpoints")) == ["3", "6"]
 
 
 @pytest.mark.parametrize("room", [0, 200, 10_000])
