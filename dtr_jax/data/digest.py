@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,6 +25,8 @@ _ARRAYS = {
     "split": "u1",
     "outcome": "<f4",
 }
+SPARSITY = 8  # A sketch has this many buckets for each stay in it.
+SMALL = 2**32  # Fingerprints below this are a sketch's, and the others are hashes.
 
 
 def digest(episodes: Episodes) -> str:
@@ -52,8 +56,49 @@ def stay_fingerprints(episodes: Episodes) -> np.ndarray:
     return ids ^ contents
 
 
+def fingerprints_of(episodes: Episodes) -> np.ndarray:
+    """What a run keeps of the stays that it trains or validates on."""
+    used = ~episodes.in_split("test")
+    named = stay_fingerprints(episodes)[:, used]
+    return np.union1d(named, _sketch(_whole_hashes(episodes)[used]))
+
+
 def count_known(episodes: Episodes, fingerprints: np.ndarray) -> int:
-    """How many of the stays have one of these `fingerprints`, if more than by chance.
+    """How many of the stays these `fingerprints` are of, if more than by chance."""
+    sketch = fingerprints[fingerprints < SMALL]  # Runs of 0.2.0 and before have none.
+    return _count_named(episodes, fingerprints) or _count_renamed(episodes, sketch)
+
+
+def _sketch(hashes: np.ndarray) -> np.ndarray:
+    """The bucket of each hash that occurs once, then the number of buckets.
+
+    It knows stays without their ids. One record in eight of any kind falls in a full
+    bucket, so trying out records reveals no patient's rows.
+    """
+    distinct, count = np.unique(hashes, return_counts=True)
+    buckets = np.uint64(SPARSITY * max((count == 1).sum(), 1))
+    return np.append(distinct[count == 1] % buckets, buckets)
+
+
+def _count_renamed(episodes: Episodes, sketch: np.ndarray) -> int:
+    """An estimate, which is 0 unless most of the stays are in the sketch.
+
+    Different patients can have the same record. But whatever a record's probability,
+    it occurs exactly once among many stays with a chance of at most about 1/e.
+    """
+    if len(sketch) < 2:
+        return 0
+    hashes = np.unique(_whole_hashes(episodes))
+    share = np.isin(hashes % sketch.max(), sketch).mean()
+    filled = (len(sketch) - 1) / int(sketch.max())
+    chance = filled + (1 - filled) / math.e
+    if share <= chance + 4 * math.sqrt(chance * (1 - chance) / len(hashes)):
+        return 0
+    return round(len(hashes) * (share - filled) / (1 - filled))
+
+
+def _count_named(episodes: Episodes, fingerprints: np.ndarray) -> int:
+    """The stays whose ids match too.
 
     Unrelated cohorts may reuse ids, and short stays often look alike. Giving each
     stay a neighbour's id shows how many matches that alone explains.
@@ -75,6 +120,17 @@ def _hashes(episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
     ids = [stable_hash(str(name).lstrip("0").encode()) for name in episodes.ids]
     contents = [[stable_hash(x.tobytes()) for x in kind] for kind in (rows, actions)]
     return np.array(ids, np.uint64), np.array(contents, np.uint64)
+
+
+def _whole_hashes(episodes: Episodes) -> np.ndarray:
+    """Of each stay's features and actions. These bytes must never change either."""
+    names = ("values", "measured", "action")
+    columns = [_canonical(getattr(episodes, name), _ARRAYS[name]) for name in names]
+    hashes = [
+        stable_hash(b"".join(column[start:stop].tobytes() for column in columns))
+        for start, stop in pairwise(episodes.offsets.tolist())
+    ]
+    return np.array(hashes, np.uint64)
 
 
 def _canonical(array: np.ndarray, dtype: str) -> np.ndarray:

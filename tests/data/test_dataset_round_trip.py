@@ -9,7 +9,7 @@ import pytest
 
 from dtr_jax.data.constraints import Constraint, Then, When
 from dtr_jax.data.dataset import to_frame, write_dataset
-from dtr_jax.data.digest import count_known, digest, stay_fingerprints
+from dtr_jax.data.digest import count_known, digest, fingerprints_of, stay_fingerprints
 from dtr_jax.data.reading import read
 from dtr_jax.data.splits import hash_split
 from dtr_jax.data.task import Task, Treatment
@@ -154,6 +154,10 @@ def test_fingerprints_hash_the_bytes_that_stored_runs_rely_on(read_text):
     contents = struct.pack("<ff??", 1, 0, True, False), struct.pack("<ii", 3, 2)
     assert ours[:, 0].tolist() == [hashed(b"a") ^ hashed(part) for part in contents]
 
+    stay = read_text("episode_id,action,reward,x\na,3,0,1\na,2,0,")
+    whole = hashed(struct.pack("<ff??ii", 1, 0, True, False, 3, 2))
+    assert fingerprints_of(stay)[:2].tolist() == [whole % 8, 8]
+
 
 def test_stays_are_recognised_after_rounding_but_not_by_reused_ids():
     def cohort(seed):
@@ -170,6 +174,24 @@ def test_stays_are_recognised_after_rounding_but_not_by_reused_ids():
     assert count_known(read(cohort(0).round(2)), known) == 450
     assert count_known(read(pd.concat([cohort(0)[:6], cohort(1)[6:]])), known) == 3
     assert count_known(read(cohort(1)), known) == 0
+
+
+@pytest.mark.parametrize("kinds", [3, 100, 225, 500, 10**6])
+def test_renamed_stays_are_recognised_and_lookalikes_are_not(kinds):
+    # With 225 kinds, a record is expected once in the 450 stays that a run uses,
+    # which is when other patients' match most often.
+    def cohort(seed, name):
+        generator = np.random.default_rng(seed)
+        columns = {"episode_id": [f"{name}{i}" for i in range(500)], "reward": 0}
+        columns |= {"action": generator.integers(2, size=500)}
+        return read(pd.DataFrame(columns | {"x": generator.integers(kinds, size=500)}))
+
+    known = fingerprints_of(cohort(0, "a"))
+
+    assert not any(count_known(cohort(seed, "b"), known) for seed in range(1, 11))
+    if kinds == 10**6:
+        assert count_known(cohort(0, "b"), known) == pytest.approx(450, abs=10)
+        assert count_known(cohort(0, "b"), stay_fingerprints(cohort(0, "a"))) == 0
 
 
 @pytest.mark.parametrize(

@@ -286,6 +286,9 @@ def test_evaluation_notices_stays_that_the_run_trained_on(run):
     assert result.verdict == "unknown"
     assert "trained or validated on 540" in result.reasons[0]
 
+    renamed = own.assign(episode_id="new " + own.episode_id)
+    assert "trained or validated" in dtr.evaluate(run, renamed, split="all").reasons[0]
+
 
 def test_a_run_holds_no_ids_and_opens_wherever_it_is_copied(run, tmp_path):
     copy = shutil.copytree(run.path, tmp_path / "copy")
