@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from dtr_jax.api.console import bars, console
-from dtr_jax.data.digest import digest, stay_fingerprints
+from dtr_jax.data.digest import digest, fingerprints_of
 from dtr_jax.data.extremes import check_rewards
 from dtr_jax.data.leaks import refuse_leaks
 from dtr_jax.data.reading import Source, read
@@ -89,7 +88,7 @@ def train(
         steps=sum(stage.steps for stage in stages),
         stages={stage.name: stage.steps for stage in stages if stage.steps},
     )
-    fingerprints = np.unique(stay_fingerprints(episodes)[:, ~episodes.in_split("test")])
+    fingerprints = fingerprints_of(episodes)
 
     log = console(progress)
     for part in (training.train, training.validation):
