@@ -1,13 +1,17 @@
 """Small tables and settings that several test files use."""
 
+import io
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from dtr_jax.cli.main import execute
 
 _SHARED = {
     "behaviour.steps": 200,
@@ -47,7 +51,20 @@ def demo_data(name):
     return Path(os.environ["DTR_TEST_DATA"], name)
 
 
-def dtr_command(*arguments, **options):
+def dtr_command(*arguments):
+    """Run in this process, which saves seconds of start-up."""
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ended:
+        execute(list(map(str, arguments)))
+    if isinstance(status := ended.value.code, str):  # As Python treats it.
+        print(status, file=err)
+        status = 1
+    return subprocess.CompletedProcess(
+        arguments, status, out.getvalue(), err.getvalue()
+    )
+
+
+def dtr_process(*arguments, **options):
     command = [sys.executable, "-m", "dtr_jax", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, **options)
 

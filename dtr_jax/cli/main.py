@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ import typer
 from typer import Argument, Option
 
 import dtr_jax as dtr
+from dtr_jax.backend import first_device, name_the_extra
 from dtr_jax.cli.compiler import set_up_compiler
 from dtr_jax.errors import InputError
 
@@ -317,15 +319,25 @@ def _on_unraisable(event: Any) -> None:
     sys.__unraisablehook__(event)
 
 
+def execute(arguments: Sequence[str]) -> None:
+    """Run one command, and exit. A user's mistake gets one line."""
+    try:
+        try:
+            app(arguments, prog_name="dtr")
+        except (RuntimeError, AssertionError):
+            first_device()  # JAX starts its device wherever the first array is made.
+            raise
+    except (InputError, OSError) as error:
+        sys.exit(f"dtr: {error}")
+
+
 def main() -> None:
     set_up_compiler()
     sys.unraisablehook = _on_unraisable
     # After a damaged checkpoint, Orbax's abandoned reads would each log a traceback.
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+    logging.getLogger("jax._src.xla_bridge").addFilter(name_the_extra)
     # As `python` does, so that `module:attribute` finds a file in this folder; last,
     # so that no file here can stand in for a library.
     sys.path.append("")
-    try:
-        app(prog_name="dtr")
-    except (InputError, OSError) as error:
-        sys.exit(f"dtr: {error}")
+    execute(sys.argv[1:])

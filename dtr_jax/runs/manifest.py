@@ -9,8 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-import jax
-
+from dtr_jax.backend import first_device
 from dtr_jax.data.task import Task
 from dtr_jax.errors import InputError
 from dtr_jax.learning.training_data import Problem
@@ -33,7 +32,7 @@ class Environment:
         for name in _LIBRARIES:
             for found in distributions(name=name):
                 versions.setdefault(name, found.version)
-        return cls(versions=versions, device=jax.devices()[0].device_kind)
+        return cls(versions=versions, device=first_device().device_kind)
 
 
 @dataclass(frozen=True, kw_only=True)
