@@ -3,8 +3,10 @@
 import dataclasses
 import pkgutil
 import tomllib
+import traceback
 import typing
 from collections.abc import Iterator, Mapping
+from numbers import Real
 from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar
@@ -17,6 +19,11 @@ Settings = TypeVar("Settings")
 LARGEST = 3.4028234663852886e38  # In float32.
 # Besides its own, tomllib raises these for endless numbers and endless nesting.
 TOML_ERRORS = (ValueError, RecursionError)
+# Where pydantic speaks of Python's types, and the user wrote TOML.
+_PLAINER = {
+    "tuple_type": "give a list, in [brackets]",
+    **dict.fromkeys(("dict_type", "dataclass_type"), "give a table of keys and values"),
+}
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -39,7 +46,8 @@ def build(kind: type[Settings], raw: Mapping[str, Any]) -> Settings:
             stem = "".join(f"{part}." for part in problem["loc"][:-1])
             known = [stem + name for name in _field_names(kind, problem["loc"][:-1])]
             raise unknown("key", key, known) from None
-        message = problem["msg"].removeprefix("Value error, ")
+        message = _PLAINER.get(problem["type"], problem["msg"])
+        message = message.removeprefix("Value error, ")
         raise InputError(f"{key}: {message}" if key else message) from None
 
 
@@ -65,15 +73,20 @@ def resolve(kind: str, name: str) -> Any:
     """The object that `module:attribute` names."""
     try:
         return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"cannot load the {kind} '{name}': {error}") from None
+    except Exception as error:  # A user's module may raise anything.
+        frames = traceback.extract_tb(error.__traceback__)
+        top = next((frame for frame in frames if frame.name == "<module>"), None)
+        hint = f" ({top.filename}, line {top.lineno})" if top else ""
+        if name.partition(":")[0].endswith(".py"):
+            hint = "; for NAME in my_file.py, give my_file:NAME from its folder"
+        raise InputError(f"cannot load the {kind} '{name}': {error}{hint}") from error
 
 
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """`base` with `changes` laid over it. Keys may be nested or dotted."""
     merged = dict(base)
     for dotted, value in changes.items():
-        key, _, rest = dotted.partition(".")
+        key, _, rest = str(dotted).partition(".")
         change = {rest: value} if rest else value
         if isinstance(change, Mapping):
             below = merged.get(key)
@@ -116,7 +129,13 @@ def _field_names(kind: Any, location: tuple[int | str, ...]) -> list[str]:
     return [field.name for field in dataclasses.fields(kind)]
 
 
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    if not (isinstance(value, Real) and low <= float(value) <= high and value % 1 == 0):
+        raise InputError(
+            f"{name} is {value!r}; use a whole number from {low:,} to {high:,}"
+        )
+    return int(float(value))
+
+
 def check_seed(seed: int) -> int:
-    if not 0 <= seed < 2**31 or seed != int(seed):
-        raise InputError(f"seed is {seed}; use a whole number from 0 to {2**31 - 1}")
-    return int(seed)
+    return whole_number("seed", seed, 0, 2**31 - 1)

@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     ["dtr_jax.errors", "dtr_jax.device"],
-    ["dtr_jax.backend", "dtr_jax.settings"],
+    ["dtr_jax.backend", "dtr_jax.paths", "dtr_jax.settings"],
     ["dtr_jax.data"],
     ["dtr_jax.cohorts"],
     ["dtr_jax.policy"],

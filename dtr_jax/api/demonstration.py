@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 
+from dtr_jax.api.catalogue import methods
 from dtr_jax.api.console import console
 from dtr_jax.api.reporting import report
 from dtr_jax.api.simulation import simulate
 from dtr_jax.api.training import train
 from dtr_jax.ope.results import Evaluation
+from dtr_jax.paths import as_path
 from dtr_jax.reports.files import Destination
 
 SIMULATOR = "icu-sepsis"
@@ -27,7 +28,9 @@ def demo(
 
     Their report is written to `report.html` in the folder `out`.
     """
-    log, folder = console(progress), Path(out)
+    log, folder = console(progress), as_path(out)
+    for method in METHODS:  # A wrong preset is refused before anything is written.
+        methods(method, preset=preset)
     Destination.claim(folder / PAGE, None)
     log.print(f"simulating {episodes:,} stays of {SIMULATOR}")
     data, runs = simulate(SIMULATOR, folder / "data", episodes=episodes), []

@@ -9,10 +9,11 @@ import pandas as pd
 from dtr_jax.api.console import console
 from dtr_jax.api.scoring import Scorer
 from dtr_jax.data.reading import Source
+from dtr_jax.data.task_file import TaskSource
 from dtr_jax.errors import InputError
 from dtr_jax.ope.probabilities import ProbabilitySource
 from dtr_jax.ope.results import Evaluation
-from dtr_jax.runs.run import Run, TaskSource, load
+from dtr_jax.runs.run import Run, load
 from dtr_jax.runs.scoring import Scored
 
 RunSource = Run | str | PathLike[str]

@@ -7,6 +7,7 @@ from jax.export import Exported, deserialize
 
 from dtr_jax.data.writing import staged
 from dtr_jax.errors import InputError
+from dtr_jax.paths import as_path
 from dtr_jax.runs.portable import lower
 from dtr_jax.runs.run import Run, load
 
@@ -22,7 +23,7 @@ def export(
     Its `call` takes a dict of [stay, row] arrays: each feature, with NaN for a
     blank, `action`, and `time` in hours if the run was trained with times.
     """
-    path = None if out is None else Path(out).expanduser()
+    path = None if out is None else as_path(out)
     if path and path.exists() and not _is_export(path):
         raise InputError(
             f"{out} holds something other than an exported policy; choose another file"

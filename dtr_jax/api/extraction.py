@@ -3,7 +3,6 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 from os import PathLike, fspath
-from pathlib import Path
 from time import monotonic
 
 from dtr_jax.api.console import bars, console
@@ -14,6 +13,7 @@ from dtr_jax.data.dataset import check_destination, write_dataset
 from dtr_jax.data.episodes import Episodes
 from dtr_jax.data.reading import read
 from dtr_jax.errors import InputError, unknown
+from dtr_jax.paths import as_path
 
 _LOG_SECONDS = 5
 _COHORTS = {
@@ -48,7 +48,7 @@ def extract(
             raise InputError("to split a table by hash, list 'split' under `ignore`")
         episodes = read(source, recipe)
     else:
-        path = Path(source).expanduser()
+        path = as_path(source)
         name = None if recipe is None else fspath(recipe)
         with database() as db, _reporter(progress) as report:
             prepared = _COHORTS[cohort](db, path, name, split == "hash", report)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 
@@ -10,9 +9,10 @@ from dtr_jax.data.drafting import draft_task
 from dtr_jax.data.episodes import SPLITS, Episodes
 from dtr_jax.data.leaks import find_leaks
 from dtr_jax.data.reading import Source, read
-from dtr_jax.data.task import Task
+from dtr_jax.data.task_file import TaskSource
 from dtr_jax.data.writing import staged
 from dtr_jax.errors import InputError
+from dtr_jax.paths import as_path
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Inspection:
 def inspect(
     data: Source,
     *,
-    task: Task | str | PathLike[str] | None = None,
+    task: TaskSource = None,
     write_task: str | PathLike[str] | None = None,
 ) -> Inspection | None:
     """Summarise `data` as training would read it.
@@ -68,12 +68,16 @@ def inspect(
     """
     if write_task is None:
         return _summary(read(data, task))
-    path = Path(write_task).expanduser()
-    if task is not None or not isinstance(data, str | PathLike) or Path(data).is_dir():
+    path = as_path(write_task)
+    if (
+        task is not None
+        or not isinstance(data, str | PathLike)
+        or as_path(data).is_dir()
+    ):
         raise InputError("a starting task is written for a table's file, with no task")
     if path.exists():
         raise InputError(f"{path} exists already; choose a new file")
-    text = draft_task(Path(data).expanduser())
+    text = draft_task(as_path(data))
     with staged(path) as draft:
         draft.write_text(text, encoding="utf-8")
     try:

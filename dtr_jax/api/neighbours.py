@@ -13,7 +13,7 @@ import pandas as pd
 
 from dtr_jax.data.episodes import Episodes
 from dtr_jax.data.reading import Source, read, read_for_policy
-from dtr_jax.data.task import Task
+from dtr_jax.data.task_file import TaskSource
 from dtr_jax.errors import InputError
 from metro_jax.similarity import SimilarityConfig
 from metro_jax.similarity.kernel import fit_kernel
@@ -25,7 +25,7 @@ def nearest(
     data: Source,
     k: int = 10,
     *,
-    task: Task | str | PathLike[str] | None = None,
+    task: TaskSource = None,
     steps: int | None = None,
     weights: tuple[float, float, float] | None = None,
 ) -> pd.DataFrame:

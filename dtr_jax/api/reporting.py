@@ -12,6 +12,7 @@ from dtr_jax.api.evaluation import Runs, Tables, listed, score_all
 from dtr_jax.api.scoring import Scorer
 from dtr_jax.data.episodes import SPLITS
 from dtr_jax.data.reading import Source
+from dtr_jax.data.task_file import TaskSource
 from dtr_jax.errors import InputError
 from dtr_jax.learning.training_data import TrainingData
 from dtr_jax.ope.evaluation import Evidence
@@ -20,7 +21,6 @@ from dtr_jax.reports.contents import Contents
 from dtr_jax.reports.files import Destination
 from dtr_jax.reports.page import charts_of, page
 from dtr_jax.runs.methods import BUILT_IN, find_method
-from dtr_jax.runs.run import TaskSource
 from dtr_jax.runs.scoring import Progress, Scored, score_snapshots
 
 CURVE_ROWS = 5000  # Of the validation stays; each point of a curve refits the critic.

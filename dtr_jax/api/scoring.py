@@ -10,6 +10,7 @@ from rich.console import Console
 from dtr_jax.data.digest import digest
 from dtr_jax.data.episodes import Episodes
 from dtr_jax.data.reading import Source, read
+from dtr_jax.data.task_file import TaskSource
 from dtr_jax.errors import InputError
 from dtr_jax.ope.estimators import PerStep
 from dtr_jax.ope.evaluation import Evidence, scored_stays
@@ -18,7 +19,7 @@ from dtr_jax.ope.outcomes import measured_outcome, usual_outcomes
 from dtr_jax.ope.probabilities import ProbabilitySource, read_probabilities
 from dtr_jax.ope.results import Evaluation
 from dtr_jax.policy.conduct import Chances, certain
-from dtr_jax.runs.run import Run, TaskSource
+from dtr_jax.runs.run import Run
 from dtr_jax.runs.scoring import Scored, score_run
 from dtr_jax.sims.catalogue import clinic_behind
 from dtr_jax.sims.rollouts import Seated, true_returns

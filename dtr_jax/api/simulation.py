@@ -4,8 +4,7 @@ from os import PathLike
 
 from dtr_jax.data.dataset import check_destination, write_dataset
 from dtr_jax.data.episodes import Episodes
-from dtr_jax.errors import InputError
-from dtr_jax.settings import check_seed
+from dtr_jax.settings import check_seed, whole_number
 from dtr_jax.sims.catalogue import simulator
 from dtr_jax.sims.rollouts import write_logs
 
@@ -24,14 +23,12 @@ def simulate(
     By default there are as many as in the cohort of the paper that it stands for.
     """
     clinic = simulator(sim)
-    episodes = clinic.cohort_size if episodes is None else episodes
-    check_episodes(episodes)
+    episodes = clinic.cohort_size if episodes is None else check_episodes(episodes)
     if out is not None:
         check_destination(out)
     logs = write_logs(clinic, episodes, check_seed(seed))
     return logs if out is None else write_dataset(logs, out)
 
 
-def check_episodes(episodes: int, fewest: int = 1) -> None:
-    if not fewest <= episodes <= MAX_EPISODES:
-        raise InputError(f"episodes is {episodes}; use {fewest} to {MAX_EPISODES:,}")
+def check_episodes(episodes: int, fewest: int = 1) -> int:
+    return whole_number("episodes", episodes, fewest, MAX_EPISODES)

@@ -53,7 +53,7 @@ def trial(
 
     A run is held to the rules of its own task, and the others to those of every run.
     """
-    check_episodes(episodes, FEWEST_EPISODES)
+    episodes = check_episodes(episodes, FEWEST_EPISODES)
     opened = open_runs(runs, method)
     clinic = _shared_clinic(opened)
     tasks = [run.manifest.task for run in opened]

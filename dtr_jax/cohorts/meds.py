@@ -23,6 +23,7 @@ from dtr_jax.data.task import Task
 from dtr_jax.data.times import parse_time, refuse_dates_as_numbers
 from dtr_jax.data.treatments import dose_name
 from dtr_jax.errors import InputError
+from dtr_jax.paths import as_path
 
 RULES = {
     "has_start": "a subject with events but no start",
@@ -37,7 +38,7 @@ def prepare(
 ) -> Cohort:
     if recipe is None:
         raise InputError("meds needs --recipe FILE.toml, which names the codes")
-    plan = read_recipe(Path(recipe).expanduser())
+    plan = read_recipe(as_path(recipe))
     run(db, "meds/tables")
     declare(db, plan.features)
     _store_recipe(db, plan)

@@ -18,6 +18,7 @@ from dtr_jax.data.table import NOTE_KEY
 from dtr_jax.data.task_file import FORMAT, recipe_of, task_to_dict
 from dtr_jax.data.writing import staged, write_table
 from dtr_jax.errors import InputError
+from dtr_jax.paths import as_path
 
 FLOW_FILE = "flow.csv"
 
@@ -33,7 +34,7 @@ def write_dataset(episodes: Episodes, folder: str | PathLike[str]) -> Episodes:
     Nothing is overwritten: `folder` must be new, empty or this same dataset.
     Returns `episodes` with that folder as their source.
     """
-    folder = Path(folder).expanduser()
+    folder = as_path(folder)
     task = episodes.task
     note = {
         "num_actions": int(episodes.num_actions),
@@ -63,7 +64,7 @@ def write_dataset(episodes: Episodes, folder: str | PathLike[str]) -> Episodes:
 
 def check_destination(folder: str | PathLike[str]) -> None:
     """Refuse, before any work, a folder that `write_dataset` is sure to refuse."""
-    folder = Path(folder).expanduser()
+    folder = as_path(folder)
     if folder.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise InputError(f"a dataset is a folder; leave the suffix off {folder}")
     if _occupied(folder) and not (folder / STEPS_FILE).is_file():

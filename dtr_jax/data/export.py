@@ -1,14 +1,12 @@
 """Stays as the flat arrays that other reinforcement-learning libraries take."""
 
-from os import PathLike
-
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from dtr_jax.data.episodes import NO_ACTION
 from dtr_jax.data.filling import last_values
 from dtr_jax.data.reading import Source, read
-from dtr_jax.data.task import Task
+from dtr_jax.data.task_file import TaskSource
 from dtr_jax.errors import InputError
 
 
@@ -27,7 +25,7 @@ def to_d3rlpy(
     data: Source,
     split: str = "train",
     *,
-    task: Task | str | PathLike[str] | None = None,
+    task: TaskSource = None,
 ) -> dict[str, np.ndarray]:
     """The arguments of `d3rlpy.dataset.MDPDataset`. A cut-off record is a timeout."""
     episodes = read(data, task)

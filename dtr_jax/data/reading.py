@@ -15,21 +15,21 @@ from dtr_jax.data.files import read_file
 from dtr_jax.data.references import check_references, normalized
 from dtr_jax.data.table import Table, from_frame
 from dtr_jax.data.task import Task
-from dtr_jax.data.task_file import read_task
+from dtr_jax.data.task_file import TaskSource, as_task, read_task
 from dtr_jax.errors import InputError
+from dtr_jax.paths import as_path
 
 STEPS_FILE, TASK_FILE = "steps.parquet", "task.toml"
 
 Source = str | PathLike[str] | pd.DataFrame | Episodes
 
 
-def read(source: Source, task: Task | str | PathLike[str] | None = None) -> Episodes:
+def read(source: Source, task: TaskSource = None) -> Episodes:
     """Read a table, a dataset folder or a DataFrame. Stays are ordered by id.
 
     `task` is a Task or a TOML file, and replaces a folder's own.
     """
-    if task is not None and not isinstance(task, Task):
-        task = read_task(Path(task).expanduser())
+    task = as_task(task)
     if isinstance(source, Episodes):
         if task is not None and normalized(task) != normalized(source.task):
             raise InputError(
@@ -106,7 +106,7 @@ def _folder_task(source: object) -> Task | None:
     """The task of a dataset folder, or None for any other source."""
     if not isinstance(source, str | PathLike):
         return None
-    folder = Path(source).expanduser()
+    folder = as_path(source)
     if not folder.is_dir():
         return None
     task = read_task(folder / TASK_FILE) if (folder / TASK_FILE).exists() else None
@@ -125,7 +125,7 @@ def _open(source: object, task: Task) -> tuple[Table, Path | None]:
         raise InputError(
             f"cannot read a {type(source).__name__}; pass a path or a pandas DataFrame"
         )
-    path = Path(source).expanduser()
+    path = as_path(source)
     return read_file(path / STEPS_FILE if path.is_dir() else path, task), path.resolve()
 
 

@@ -2,14 +2,26 @@
 
 import dataclasses
 import json
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from dtr_jax.data.task import Task
 from dtr_jax.errors import InputError
+from dtr_jax.paths import as_path
 from dtr_jax.settings import build, read_toml
 
 FORMAT = 1  # Of the task file, and of the dataset folder that holds it.
+
+TaskSource = Task | str | PathLike[str] | None
+
+
+def as_task(given: TaskSource) -> Task | None:
+    if given is None or isinstance(given, Task):
+        return given
+    if not isinstance(given, str | PathLike):
+        raise InputError(f"task must be a file or a Task, not {type(given).__name__}")
+    return read_task(as_path(given))
 
 
 def read_task(path: Path) -> Task:

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from dtr_jax.data.table import from_frame, pc
 from dtr_jax.errors import InputError
+from dtr_jax.paths import as_path
 
 SCRATCH = ".dtr-"  # Begins the name of whatever is not yet, or never, a result.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -22,7 +23,7 @@ _SHEET_ROWS = 1_048_576
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write CSV, TSV, xlsx or Parquet by suffix, whole or not at all."""
-    path = Path(path).expanduser()
+    path = as_path(path)
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise InputError(f"{path}: end the name in .csv, .tsv, .xlsx or .parquet")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dtr_jax.data.writing import staged, write_table
 from dtr_jax.errors import InputError
+from dtr_jax.paths import as_path
 from dtr_jax.reports.charts import Chart
 
 MARK = b'<meta name="generator" content="dtr-jax report">'
@@ -25,14 +26,14 @@ class Destination:
         """Refuses before any work is done."""
         if not isinstance(page, str | PathLike):
             raise InputError("give the page's path second, and the data as data=...")
-        page = Path(page).expanduser()
+        page = as_path(page)
         if page.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"{page}: end the name in .html")
         if page.exists() and not _is_report(page):
             raise InputError(
                 f"{page} holds something other than a report; choose another file"
             )
-        folder = None if figures is None else Path(figures).expanduser()
+        folder = None if figures is None else as_path(figures)
         if folder and folder.exists() and _holds_others(folder, page):
             raise InputError(
                 f"{folder} holds something other than a report's figures; choose a new "

@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 from collections.abc import Generator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +67,7 @@ class RunFolder:
                 shutil.rmtree(draft, ignore_errors=True)
         self._ends = list(manifest.ends.values())
         self.record(manifest)  # First, as it marks the folder as a run.
-        with staged(self._fingerprints) as draft:
-            np.save(draft, fingerprints)
+        self._write_fingerprints(fingerprints)
         self.checkpoints.set_aside_after(step)
         if self._metrics.is_file():
             text = self._metrics.read_text(encoding="utf-8", errors="replace")
@@ -78,10 +77,21 @@ class RunFolder:
                 draft.write_text("".join(kept), encoding="utf-8")
 
     def fingerprints(self) -> np.ndarray:
+        with suppress(OSError, ValueError, EOFError):
+            found = np.load(self._fingerprints, allow_pickle=False)
+            if isinstance(found, np.ndarray) and found.dtype == np.uint64:
+                return found
+        raise InputError(
+            f"{self._fingerprints} is missing or damaged; restore it from a copy, or "
+            "repeat the run's train command to make it again"
+        )
+
+    def mend(self, fingerprints: np.ndarray) -> None:
+        """Write a finished run's fingerprints again if they are lost."""
         try:
-            return np.load(self._fingerprints, allow_pickle=False)
-        except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"{self._fingerprints} is damaged: {error}") from None
+            self.fingerprints()
+        except InputError:
+            self._write_fingerprints(fingerprints)
 
     def save(self, checkpoint: Checkpoint) -> None:
         self.checkpoints.save(checkpoint, self._ends)
@@ -111,6 +121,10 @@ class RunFolder:
                 self._events.add(*record)
             yield
         self._events = None
+
+    def _write_fingerprints(self, fingerprints: np.ndarray) -> None:
+        with staged(self._fingerprints) as draft:
+            np.save(draft, fingerprints)
 
     def _records(self) -> list[tuple[int, dict[str, float]]]:
         lines = self._metrics.read_bytes() if self._metrics.is_file() else b""

@@ -36,6 +36,8 @@ def claim(
 ) -> Generator[tuple[Manifest, Checkpoint]]:
     """The run's manifest and how far it has come. An unfinished run is locked."""
     wanted, stored, last = request.manifest, folder.held(), None
+    if not wanted.steps:
+        raise InputError(f"no stage of '{wanted.method}' has a step; a run needs one")
     if stored and stored.steps in folder.checkpoints.steps():
         with suppress(Damaged):
             last = folder.checkpoints.restore(stored.steps)
@@ -43,6 +45,7 @@ def claim(
         _require_same(folder.path, stored, request, finished=True)
         if wanted.data_path not in (None, stored.data_path):
             folder.record(stored := replace(stored, data_path=wanted.data_path))
+        folder.mend(fingerprints)
         say(f"{folder.path} is already finished")
         yield stored, last
         return

@@ -10,22 +10,20 @@ import pandas as pd
 
 from dtr_jax.data.episodes import Episodes
 from dtr_jax.data.reading import Source, read_for_policy
-from dtr_jax.data.task import Task
-from dtr_jax.data.task_file import read_task
+from dtr_jax.data.task_file import TaskSource, as_task
 from dtr_jax.errors import InputError
 from dtr_jax.learning.masking import is_masked
 from dtr_jax.learning.stage import Method, Results
+from dtr_jax.paths import as_path
 from dtr_jax.policy.policy import Advice, Policy
 from dtr_jax.policy.rules import refuse_clashes
 from dtr_jax.policy.tracking import rows_of, track
 from dtr_jax.runs.checkpoints import Damaged
 from dtr_jax.runs.folder import RunFolder
 from dtr_jax.runs.lending import lent_world
-from dtr_jax.runs.manifest import Manifest
+from dtr_jax.runs.manifest import FILE, Manifest
 from dtr_jax.runs.methods import BUILT_IN, find_method
 from dtr_jax.runs.safety import bound_policy
-
-TaskSource = Task | str | PathLike[str] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,8 +59,7 @@ class Run:
     def read(self, data: Source, task: TaskSource, *, decisions_open: bool) -> Episodes:
         """`data` with this run's features, in its order."""
         manifest, own = self.manifest, self.manifest.task
-        if task is not None and not isinstance(task, Task):
-            task = read_task(Path(task).expanduser())
+        task = as_task(task)
         episodes = read_for_policy(
             data,
             task=own,
@@ -122,7 +119,7 @@ def load(run: "str | PathLike[str] | Run", method: str | None = None) -> Run:
     """Open a finished run. One made by a user's own method needs `method` named."""
     if isinstance(run, Run):
         return run
-    folder = RunFolder(Path(run).expanduser())
+    folder = RunFolder(as_path(run))
     manifest = Manifest.read(folder.path)
     if manifest.method in BUILT_IN:
         method = manifest.method
@@ -130,6 +127,12 @@ def load(run: "str | PathLike[str] | Run", method: str | None = None) -> Run:
         raise InputError(
             f"{run} was trained by the method '{manifest.method}'. A run never imports "
             "code by itself; if you trust that module, name it with --method"
+        )
+    # Its package may differ. Another method could read the weights, and advise wrongly.
+    elif str(method).rpartition(".")[2] != manifest.method.rpartition(".")[2]:
+        raise InputError(
+            f"{run} was trained by '{manifest.method}', not '{method}'; if you have "
+            f'renamed it since, change "method" in {folder.path / FILE}'
         )
     if manifest.steps not in folder.checkpoints.steps():
         raise InputError(
@@ -142,10 +145,14 @@ def load(run: "str | PathLike[str] | Run", method: str | None = None) -> Run:
             f"{error}; restore it from a copy, or repeat the run's train command to "
             "make it again"
         ) from error
+    results = checkpoint.results
+    # With one feature, the scaler would broadcast, and the advice be silently wrong.
+    if len(manifest.features) != len(results["scaler"]["mean"]):
+        raise InputError(
+            f"{folder.path / FILE} lists other features than the checkpoint has; "
+            "restore the run from a copy"
+        )
+    fingerprints = folder.fingerprints()
     return Run.assemble(
-        find_method(method),
-        manifest,
-        checkpoint.results,
-        folder.fingerprints(),
-        folder.path,
+        find_method(method), manifest, results, fingerprints, folder.path
     )

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from dtr_jax.data.task import Task
+from dtr_jax.errors import InputError
 from dtr_jax.learning.masking import as_bound
 from dtr_jax.learning.pricing import Pricing
 from dtr_jax.learning.stage import Method, Results, Stage
@@ -18,6 +19,14 @@ def bound_stages(method: Method, config: Any, problem: Problem) -> list[Stage]:
     stages = list(method.stages(config))
     if as_bound(config, problem).task.soft_rules:
         stages.append(Pricing(partial(bound_policy, method, config, problem)))
+    names = [stage.name for stage in stages if stage.steps]
+    for stage in stages:
+        if stage.steps < 0:
+            raise InputError(
+                f"stage '{stage.name}' has {stage.steps} steps; use 0 or more"
+            )
+        if names.count(stage.name) > 1:
+            raise InputError(f"two stages are named '{stage.name}'; rename one")
     return stages
 
 
@@ -25,7 +34,13 @@ def bound_policy(
     method: Method, config: Any, problem: Problem, results: Results
 ) -> Policy:
     problem = as_bound(config, problem)
-    policy = method.policy(config, problem, results)
+    try:
+        policy = method.policy(config, problem, results)
+    except KeyError as error:
+        raise InputError(
+            f"the method's policy asks for {error}, and the run's results are "
+            f"{', '.join(results)}; check that each stage has steps"
+        ) from error
     rules = policy.rules.replace(
         constraints=Constraints.of(problem.task, problem.features, problem.num_actions),
         prices=None,

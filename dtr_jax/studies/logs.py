@@ -19,6 +19,7 @@ from dtr_jax.data.splits import hash_split, stable_hash
 from dtr_jax.errors import InputError
 from dtr_jax.learning.training_data import TrainingData
 from dtr_jax.ope.subgroups import severity_groups
+from dtr_jax.paths import as_path
 from dtr_jax.policy.conduct import rule_on
 from dtr_jax.policy.rules import refuse_clashes
 from dtr_jax.reports.contents import FEWEST
@@ -105,8 +106,8 @@ def _episodes(dataset: Dataset, seed: int, home: Path) -> Episodes:
             str(dataset.simulator), episodes=dataset.episodes, seed=seed
         )
     else:
-        task = None if dataset.task is None else home / Path(dataset.task).expanduser()
-        episodes = read(home / Path(dataset.path).expanduser(), task)
+        task = None if dataset.task is None else home / as_path(dataset.task)
+        episodes = read(home / as_path(dataset.path), task)
     if dataset.withhold_probabilities and episodes.behavior_prob is not None:
         return replace(episodes, behavior_prob=None, source=None)
     return episodes

@@ -1,25 +1,47 @@
-"""The commands, each in a process of its own."""
+"""The commands. Most run in this process; a few check one of their own."""
 
 import json
+import logging
 import os
+import shutil
 from pathlib import Path
 
+import jax
 import pandas as pd
 import pytest
-from helpers import TINY, dtr_command, matching_game, set_flags
+from helpers import TINY, dtr_command, dtr_process, matching_game, set_flags
+from jax._src import hardware_utils, xla_bridge
+
+from dtr_jax.backend import name_the_extra
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+FAULTY = """from dataclasses import replace
+from wandering import TOY
+NO_DEFAULT = replace(TOY, presets={"quick": TOY.presets["default"]})
+TWICE = replace(TOY, stages=lambda config: TOY.stages(config) * 2)
+"""
 
 
-def succeed(*arguments, **options):
-    done = dtr_command(*arguments, **options)
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def without_a_gpu():
+    if jax.default_backend() != "cpu" or hardware_utils.has_visible_nvidia_gpu():
+        pytest.skip("needs a machine without a GPU")
+
+
+def succeed(*arguments):
+    done = dtr_command(*arguments)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
-def train(method, data, out, **options):
-    flags = set_flags(TINY.get(method, {}))
-    return succeed(
-        "train", method, data, "--out", out, "--preset=quick", *flags, **options
-    )
+def train(method, data, out):
+    flags = set_flags(TINY[method])
+    return succeed("train", method, data, "--out", out, "--preset=quick", *flags)
 
 
 def test_both_methods_on_real_icu_stays(tmp_path):
@@ -46,14 +68,13 @@ def test_both_methods_on_real_icu_stays(tmp_path):
     assert not any(r["true_value"] for r in results)
 
 
-def test_simulate_train_and_evaluate_against_the_truth(tmp_path):
-    data, run = tmp_path / "data", tmp_path / "run"
+def test_simulate_train_and_evaluate_against_the_truth():
     assert "500 stays" in succeed(
-        "simulate", "icu-sepsis", "--out", data, "--episodes=500"
+        "simulate", "icu-sepsis", "--out=data", "--episodes=500"
     )
-    train("metro", data, run)
+    succeed("train", "bc", "data", "--out=run", "--set=steps=20", "--set=greedy=true")
 
-    (result,) = json.loads(succeed("evaluate", run, "--json"))
+    (result,) = json.loads(succeed("evaluate", "run", "--json"))
 
     assert [*result["estimates"]] == ["is", "pdis", "wis", "cwpdis", "fqe", "dr", "wdr"]
     assert (result["episodes"], result["discount"]) == (50, 1)
@@ -61,17 +82,22 @@ def test_simulate_train_and_evaluate_against_the_truth(tmp_path):
     assert 0.75 < truth["low"] < truth["value"] < truth["high"] < 0.875  # The optimum.
 
 
-def test_a_users_own_method_opens_only_when_named(tmp_path):
-    source = Path(__file__).parents[2] / "examples" / "own_method.py"
-    (tmp_path / source.name).write_text(source.read_text())
-    matching_game(50).to_csv(tmp_path / "stays.csv", index=False)
-    train("own_method:CLONING", "stays.csv", "run", cwd=tmp_path)
+def test_a_users_own_method_learns_and_opens_only_when_named(tmp_path, monkeypatch):
+    shutil.copy(EXAMPLES / "own_stage.py", tmp_path)
+    stays = matching_game(600)
+    stays.to_csv("stays.csv", index=False)
+    done = dtr_process("train", "own_stage:MYOPIC", "stays.csv", "--out=run")
+    assert done.returncode == 0, done.stderr
+    monkeypatch.syspath_prepend(EXAMPLES)
     predict = "predict", "run", "stays.csv", "--out=advice.csv"
 
-    assert "--method" in dtr_command(*predict, cwd=tmp_path).stderr
-    succeed(*predict, "--method=own_method:CLONING", cwd=tmp_path)
-    overwrite = *predict[:3], "--out=stays.csv", "--method=own_method:CLONING"
-    assert "other than advice" in dtr_command(*overwrite, cwd=tmp_path).stderr
+    assert "--method" in dtr_command(*predict).stderr
+    other = dtr_command(*predict, "--method=own_method:CLONING")
+    assert "trained by 'own_stage:MYOPIC', not" in other.stderr
+    succeed(*predict, "--method=examples.own_stage:MYOPIC")
+    assert (pd.read_csv("advice.csv").action == stays.sign + 1).mean() > 0.97
+    overwrite = *predict[:3], "--out=stays.csv", "--method=own_stage:MYOPIC"
+    assert "other than advice" in dtr_command(*overwrite).stderr
 
 
 @pytest.mark.parametrize(
@@ -80,24 +106,61 @@ def test_a_users_own_method_opens_only_when_named(tmp_path):
         ("train metr good.csv --out run", "did you mean 'metro'"),
         ("train metro bad.csv --out run", "row 3"),
         ("train metro good.csv --out .", "already holds something else"),
+        ("train bc good.csv --out run --set hidden=8", "hidden: give a list"),
+        ("train bc ~$stays.xlsx --out run", "no file or folder at ~$stays.xlsx"),
+        ("train unparsed:X good.csv --out run", "(unparsed.py, line 1)"),
+        ("train raising:X good.csv --out run", "raising.py, line 2)"),
+        ("train faulty.py:TWICE good.csv --out run", "give my_file:NAME"),
+        ("train faulty:NO_DEFAULT good.csv --out run", "a preset named 'default'"),
+        ("train faulty:TWICE good.csv --out run", "two stages are named 'first'"),
+        ("train wandering:TOY good.csv --out run --set steps=0", "a run needs one"),
+        ("train wandering:TOY good.csv --out run --set steps=-1", "has -1 steps"),
         ("evaluate good.csv", "is not a run"),
         ("simulate sepsis --out data", "did you mean 'icu-sepsis'"),
+        ("extract table good.csv --out loop", "loop"),
+        ("demo --preset quik", "did you mean 'quick'"),
     ],
 )
-def test_a_mistake_gets_one_line_and_changes_nothing(tmp_path, command, message):
-    matching_game(9).to_csv(tmp_path / "good.csv", index=False)
-    (tmp_path / "bad.csv").write_text("episode_id,action,reward,x\na,0,1,2\na,up,1,2\n")
+def test_a_mistake_gets_one_line_and_changes_nothing(
+    tmp_path, monkeypatch, command, message
+):
+    matching_game(9).to_csv("good.csv", index=False)
+    Path("bad.csv").write_text("episode_id,action,reward,x\na,0,1,2\na,up,1,2\n")
+    Path("unparsed.py").write_text("def (")
+    Path("raising.py").write_text("\nX = 1 / 0")
+    Path("faulty.py").write_text(FAULTY)
+    Path("loop").symlink_to("loop")
+    monkeypatch.syspath_prepend(tmp_path)
+    before = {*os.listdir(), "__pycache__"}
 
-    done = dtr_command(*command.split(), cwd=tmp_path)
+    done = dtr_command(*command.split())
 
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr and done.stderr.count("\n") == 1
-    assert sorted(os.listdir(tmp_path)) == ["bad.csv", "good.csv"]
+    assert {*os.listdir()} <= before
+
+
+def test_asking_for_cuda_without_it_names_the_extra(without_a_gpu):
+    environment = os.environ | {"JAX_PLATFORMS": "cuda"}
+    done = dtr_process("simulate", "t2d", "--out=data", env=environment)
+
+    assert (done.returncode, done.stdout, os.listdir()) == (1, "", [])
+    assert ".[cuda]" in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_the_warning_about_an_unused_gpu_names_the_extra(
+    without_a_gpu, monkeypatch, caplog
+):
+    monkeypatch.setattr(hardware_utils, "has_visible_nvidia_gpu", lambda: True)
+    logger = logging.getLogger("jax._src.xla_bridge")
+    monkeypatch.setattr(logger, "filters", [name_the_extra])
+    xla_bridge._suggest_missing_backends()
+    assert ".[cuda]" in caplog.text
 
 
 @pytest.mark.slow
 def test_the_demo_sets_estimates_beside_true_values(tmp_path):
-    lines = succeed("demo", "--episodes=300", cwd=tmp_path).splitlines()
+    lines = succeed("demo", "--episodes=300").splitlines()
     rows = {line.split("  ")[0]: line.split("  ", 1)[1].split() for line in lines[3:-2]}
     names = [
         "clinician",

@@ -224,6 +224,26 @@ def test_a_finished_run_is_returned_without_its_lock_or_a_write(copy, unbroken):
         assert files(copy) == before
 
 
+def test_an_empty_working_directory_can_be_the_run(unbroken, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train(".")
+    chex.assert_trees_all_equal(dtr.load(".", NAME).results, unbroken.results)
+
+
+def test_lost_fingerprints_are_named_and_made_again(copy, unbroken):
+    (copy / "fingerprints.npy").write_text("x")
+    with pytest.raises(dtr.InputError, match="repeat the run's train command"):
+        dtr.load(copy, NAME)
+    train(copy)
+    assert dtr.load(copy, NAME).fingerprints.tolist() == unbroken.fingerprints.tolist()
+
+
+def test_a_manifest_that_has_lost_a_feature_is_refused(copy):
+    edit_manifest(copy, lambda manifest: manifest["features"].pop())
+    with pytest.raises(dtr.InputError, match="lists other features"):
+        dtr.load(copy, NAME)
+
+
 def test_a_last_update_that_is_not_a_number_stops_the_run(tmp_path):
     with pytest.raises(dtr.InputError, match="'first' diverged before step 2"):
         train(tmp_path, set={"steps": 2, "drift": np.nan})

@@ -156,12 +156,6 @@ def test_advice_replaces_earlier_advice_but_never_records(run, tmp_path, suffix)
     assert len(read_file(advice, dtr.Task()).rows) == len(FRESH)
 
 
-def test_an_empty_working_directory_can_be_the_run(run, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    train(run.manifest.method, ".")
-    chex.assert_trees_all_equal(dtr.load(".").results, run.results)
-
-
 def test_the_test_split_does_not_touch_training(run):
     frame = matching_game(600)
     episodes = dtr.read(frame)
