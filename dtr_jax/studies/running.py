@@ -17,6 +17,7 @@ from rich.console import Console
 
 from dtr_jax.api.console import console
 from dtr_jax.api.training import train as train_run
+from dtr_jax.paths import as_path
 from dtr_jax.runs.run import Run, load
 from dtr_jax.studies.folder import StudyFolder
 from dtr_jax.studies.judge import Judge
@@ -47,8 +48,8 @@ def study(
     second of four parts. With `train=False`, the file is checked and the tables are
     written from what is finished.
     """
-    path, part, log = Path(file).expanduser(), shard_of(shard), console(progress)
-    folder = StudyFolder(Path(out).expanduser())
+    path, part, log = as_path(file), shard_of(shard), console(progress)
+    folder = StudyFolder(as_path(out))
     folder.check()
     with _importing_from(path.parent):
         log.print(f"checking {path} and its data")
