@@ -10,6 +10,7 @@ from dtr_jax.data.reading import Source
 from dtr_jax.data.task import Task
 from dtr_jax.data.writing import write_table
 from dtr_jax.errors import InputError
+from dtr_jax.paths import as_path
 from dtr_jax.runs.run import Run, TaskSource, load
 
 
@@ -22,7 +23,7 @@ def predict(
     method: str | None = None,
 ) -> pd.DataFrame:
     """The advice as a DataFrame, also written to the file `out` if that is given."""
-    if out is not None and not _replaceable(Path(out).expanduser()):
+    if out is not None and not _replaceable(as_path(out)):
         raise InputError(
             f"{out} holds something other than advice; choose another file"
         )

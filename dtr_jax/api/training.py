@@ -19,6 +19,7 @@ from dtr_jax.learning.loop import Checkpoint, fit
 from dtr_jax.learning.masking import as_bound
 from dtr_jax.learning.stage import Results
 from dtr_jax.learning.training_data import TrainingData
+from dtr_jax.paths import as_path
 from dtr_jax.runs.events import require_tensorboard
 from dtr_jax.runs.folder import RunFolder
 from dtr_jax.runs.lending import LENDER, borrow, lent_world
@@ -106,7 +107,7 @@ def train(
             f"{broken} of {len(training.train.action)} training rows break a hard rule"
         )
     at = Checkpoint(0, {"scaler": training.scaler, **given}, [])
-    folder = None if out is None else RunFolder(Path(out).expanduser())
+    folder = None if out is None else RunFolder(as_path(out))
     with ExitStack() as stack:
         if folder:
             request = Request(manifest, settings, learner.presets[preset])

@@ -2,7 +2,6 @@
 
 import re
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from dtr_jax.data.table import Table, from_frame
 from dtr_jax.data.task import MAX_ACTIONS, Task
 from dtr_jax.data.times import parse_time
 from dtr_jax.errors import InputError
+from dtr_jax.paths import as_path
 from dtr_jax.policy.conduct import Chances, certain
 
 ROUNDING = 0.02  # How far from 1 a row's sum may be.
@@ -33,7 +33,7 @@ def read_probabilities(source: ProbabilitySource, stays: Episodes) -> Chances:
     if isinstance(source, pd.DataFrame):
         table = from_frame(source)
     elif isinstance(source, str | PathLike):
-        table = read_file(Path(source).expanduser(), stays.task)
+        table = read_file(as_path(source), stays.task)
     else:
         raise InputError(
             f"cannot read probabilities from a {type(source).__name__}; pass a path or "
