@@ -1,6 +1,7 @@
 """Each baseline learns, keeps the rules, and drops them only when told to."""
 
 import dataclasses
+from contextlib import contextmanager
 
 import chex
 import jax
@@ -15,6 +16,7 @@ from dtr_jax.baselines.reinforce import Reinforce, ReinforceConfig
 from dtr_jax.learning.stage import Method
 from dtr_jax.learning.training_data import Problem, TrainingData
 from dtr_jax.runs.methods import BUILT_IN, find_method
+from dtr_jax.runs.recorder import Recorder
 from dtr_jax.runs.safety import bound_policy
 from dtr_jax.settings import build
 
@@ -76,6 +78,23 @@ def chances(run):
     return run.predict(FRESH).filter(regex=r"^p_").to_numpy()
 
 
+@contextmanager
+def stopped_in_the_longest_stage(run):
+    """Training stores one checkpoint, from the stage's second half, and stops."""
+    stages = run.manifest.stages
+    name = max(reversed(stages), key=stages.get)
+    middle = run.manifest.ends[name] - stages[name] / 2
+
+    def save_then_stop(recorder, checkpoint):
+        if checkpoint.step > middle:
+            recorder._folder.save(checkpoint)
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Recorder, "reached", save_then_stop)
+        yield
+
+
 def check_learned_within_the_rules(run, least=0.9):
     advice = run.predict(FRESH)
     assert (advice.action == BEST)[~BARRED].mean() > least
@@ -85,8 +104,17 @@ def check_learned_within_the_rules(run, least=0.9):
 
 
 @pytest.mark.parametrize("method", SETTINGS)
-def test_a_late_reward_is_learned_within_the_rules(method):
-    check_learned_within_the_rules(train(method, SETTINGS[method]))
+def test_a_late_reward_is_learned_within_the_rules_and_after_a_stop(
+    method, tmp_path, capsys
+):
+    run = train(method, SETTINGS[method])
+    check_learned_within_the_rules(run)
+
+    with stopped_in_the_longest_stage(run):
+        train(method, SETTINGS[method], tmp_path)
+    resumed = train(method, SETTINGS[method], tmp_path)
+    assert "resuming from step" in capsys.readouterr().err
+    chex.assert_trees_all_equal(resumed.results, run.results)
 
 
 def test_the_rules_follow_the_imagined_patient():
