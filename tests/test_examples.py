@@ -54,4 +54,5 @@ def test_the_readme(tmp_path, monkeypatch):
     names = {}
     exec(readme.split("```python")[1].split("```")[0], names)
     assert names["result"].episodes == 200
+    assert 0.77 < names["result"].true_value.value < 0.875  # The optimum.
     assert len(names["advice"]) == len(names["data"].action)

@@ -17,13 +17,25 @@ from dtr_jax.runs.snapshots import snapshots
 from dtr_jax.settings import build
 
 HOSTILE, FORMULA = "<script>$x^$", "=1+1"
+# The task and the stays have the shapes of test_methods', whose compilations serve.
 TASK = build(
-    dtr.Task, {"severity": HOSTILE, "treatments": {FORMULA: {"levels": [0, 5, 10]}}}
+    dtr.Task,
+    {
+        "severity": HOSTILE,
+        "treatments": {FORMULA: {"levels": [0, 5, 10]}},
+        "constraints": [
+            {
+                "name": "high lab",
+                "when": {"feature": "lab", "above": 62},
+                "then": {"treatment": FORMULA, "at_most": 5},
+            }
+        ],
+    },
 )
 
 
 def stays(count=600):
-    frame = matching_game(count, longest=7).assign(behavior_prob=1 / 3)
+    frame = matching_game(count).assign(behavior_prob=1 / 3)
     died = frame.groupby("episode_id").reward.transform("sum") == 0
     return frame.rename(columns={"sign": HOSTILE}).assign(outcome=1 * died)
 
