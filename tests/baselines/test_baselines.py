@@ -2,6 +2,7 @@
 
 import dataclasses
 from contextlib import contextmanager
+from functools import cache
 
 import chex
 import jax
@@ -74,6 +75,11 @@ def train(method, changes=(), out=None, **options):
     return dtr.train(method, LOGS, out, set=changes, **options)
 
 
+@cache
+def trained(method):
+    return train(method, SETTINGS[method])
+
+
 def chances(run):
     return run.predict(FRESH).filter(regex=r"^p_").to_numpy()
 
@@ -107,7 +113,7 @@ def check_learned_within_the_rules(run, least=0.9):
 def test_a_late_reward_is_learned_within_the_rules_and_after_a_stop(
     method, tmp_path, capsys
 ):
-    run = train(method, SETTINGS[method])
+    run = trained(method)
     check_learned_within_the_rules(run)
 
     with stopped_in_the_longest_stage(run):
@@ -118,7 +124,7 @@ def test_a_late_reward_is_learned_within_the_rules_and_after_a_stop(
 
 
 def test_the_rules_follow_the_imagined_patient():
-    run = train("mbrl-bnn", SETTINGS["mbrl-bnn"])
+    run = trained("mbrl-bnn")
     data, key = TrainingData.of(dtr.read(LOGS, TASK)), jax.random.key(0)
     stage, column = Reinforce(ReinforceConfig()), run.manifest.features.index("lab")
 
