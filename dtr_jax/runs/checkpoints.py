@@ -12,6 +12,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from dtr_jax.backend import first_device
 from dtr_jax.data.writing import SCRATCH, staged
 from dtr_jax.errors import InputError
 from dtr_jax.learning.loop import Checkpoint
@@ -60,6 +61,7 @@ class Checkpoints:
             listed = (folder / HASHES).read_text(encoding="utf-8", errors="replace")
             if listed != _hashes(folder):
                 raise damaged
+        first_device()  # Orbax needs it, and its failure would pass for damage.
         try:
             with ocp.PyTreeCheckpointer() as reader:
                 tree = _undisturbed(reader.restore, folder / "default")

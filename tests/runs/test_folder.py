@@ -230,6 +230,12 @@ def test_an_empty_working_directory_can_be_the_run(unbroken, tmp_path, monkeypat
     chex.assert_trees_all_equal(dtr.load(".", NAME).results, unbroken.results)
 
 
+def test_a_missing_device_is_not_taken_for_damage(copy, monkeypatch):
+    monkeypatch.setattr(jax, "devices", Mock(side_effect=RuntimeError("no plugin")))
+    with pytest.raises(dtr.InputError, match=r"no plugin.*\[cuda\]"):
+        dtr.load(copy, NAME)
+
+
 def test_lost_fingerprints_are_named_and_made_again(copy, unbroken):
     (copy / "fingerprints.npy").write_text("x")
     with pytest.raises(dtr.InputError, match="repeat the run's train command"):
