@@ -170,5 +170,5 @@ def test_runs_that_do_not_fit_one_simulator_are_refused(change, message):
 def test_a_trial_needs_a_run_and_enough_stays():
     with pytest.raises(dtr.InputError, match="no run"):
         dtr.trial([])
-    with pytest.raises(dtr.InputError, match="use 30 to"):
+    with pytest.raises(dtr.InputError, match="a whole number from 30 to"):
         dtr.trial(greedy_run(TASK), episodes=29)
