@@ -3,7 +3,7 @@
 The latent state blurs the readings that doses follow; the summary has them exactly.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
@@ -32,7 +32,7 @@ class Scribe(struct.PyTreeNode):
         return cls(History.create(last_values, problem.task))
 
     @property
-    def gain(self) -> Float[Array, " feature"]:
+    def gain(self) -> Any:
         return self.history.last_values.scaler["gain"]
 
     def start(self) -> Past:

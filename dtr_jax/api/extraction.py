@@ -1,10 +1,8 @@
 """`extract`: from raw records to a dataset."""
 
-import dataclasses
 from collections.abc import Generator
 from contextlib import contextmanager
 from os import PathLike, fspath
-from pathlib import Path
 from time import monotonic
 
 from dtr_jax.api.console import bars, console
@@ -15,6 +13,7 @@ from dtr_jax.data.dataset import check_destination, write_dataset
 from dtr_jax.data.episodes import Episodes
 from dtr_jax.data.reading import read
 from dtr_jax.errors import InputError, unknown
+from dtr_jax.paths import as_path
 
 _LOG_SECONDS = 5
 _COHORTS = {
@@ -49,17 +48,12 @@ def extract(
             raise InputError("to split a table by hash, list 'split' under `ignore`")
         episodes = read(source, recipe)
     else:
-        path, name = (
-            Path(source).expanduser(),
-            None if recipe is None else fspath(recipe),
-        )
+        path = as_path(source)
+        name = None if recipe is None else fspath(recipe)
         with database() as db, _reporter(progress) as report:
             prepared = _COHORTS[cohort](db, path, name, split == "hash", report)
             episodes = episodes_of(db, prepared, report)
-    if out is None:
-        return episodes
-    write_dataset(episodes, out)
-    return dataclasses.replace(episodes, source=Path(out).expanduser().resolve())
+    return episodes if out is None else write_dataset(episodes, out)
 
 
 @contextmanager

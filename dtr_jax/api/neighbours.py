@@ -13,12 +13,11 @@ import pandas as pd
 
 from dtr_jax.data.episodes import Episodes
 from dtr_jax.data.reading import Source, read, read_for_policy
-from dtr_jax.data.task import Task
+from dtr_jax.data.task_file import TaskSource
 from dtr_jax.errors import InputError
 from metro_jax.similarity import SimilarityConfig
 from metro_jax.similarity.kernel import fit_kernel
 from metro_jax.similarity.profiles import PARTS, part_columns, read_profiles
-from metro_jax.similarity.weights import stay_returns
 
 
 def nearest(
@@ -26,7 +25,7 @@ def nearest(
     data: Source,
     k: int = 10,
     *,
-    task: Task | str | PathLike[str] | None = None,
+    task: TaskSource = None,
     steps: int | None = None,
     weights: tuple[float, float, float] | None = None,
 ) -> pd.DataFrame:
@@ -139,7 +138,7 @@ def _care_and_results(stays: Episodes, rows: int) -> dict[str, object]:
             f"{name}_doses": [doses[each].tolist() for each in actions]
             for name, doses in stays.task.doses().items()
         },
-        "return": stay_returns(stays),
+        "return": stays.returns,
         "length": stays.lengths,
         "terminal": stays.terminal,
         **({} if stays.outcome is None else {"outcome": stays.outcome}),

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from dtr_jax.api.console import bars, console
-from dtr_jax.data.digest import digest, stay_fingerprints
+from dtr_jax.data.digest import digest, fingerprints_of
 from dtr_jax.data.extremes import check_rewards
 from dtr_jax.data.leaks import refuse_leaks
 from dtr_jax.data.reading import Source, read
@@ -21,6 +20,7 @@ from dtr_jax.learning.masking import as_bound
 from dtr_jax.learning.stage import Results
 from dtr_jax.learning.team import Team, join
 from dtr_jax.learning.training_data import TrainingData
+from dtr_jax.paths import as_path
 from dtr_jax.runs.events import require_tensorboard
 from dtr_jax.runs.folder import RunFolder
 from dtr_jax.runs.lending import LENDER, borrow, lent_world
@@ -103,7 +103,7 @@ def train(
         steps=sum(stage.steps for stage in stages),
         stages={stage.name: stage.steps for stage in stages if stage.steps},
     )
-    fingerprints = np.unique(stay_fingerprints(episodes)[:, ~episodes.in_split("test")])
+    fingerprints = fingerprints_of(episodes)
 
     team.require_same(
         settings=repr((method, manifest.config, manifest.stages, manifest.lender)),
@@ -129,7 +129,7 @@ def train(
         )
     at = Checkpoint(0, {"scaler": training.scaler, **given}, [])
     writes = out is not None and team.leads
-    folder = RunFolder(Path(out).expanduser()) if writes else None
+    folder = RunFolder(as_path(out)) if writes else None
     with ExitStack() as stack:
 
         def begin() -> list[Any]:

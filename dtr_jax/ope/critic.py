@@ -1,6 +1,6 @@
 """Fitted Q evaluation, cross-fitted, with each stay's influence on the estimate.
 
-The equations are those of `ope.linear_q`. They are sums over rows, so one pass
+The equations are those of `linear_q`. They are sums over rows, so one pass
 gives every fold's, and each fold is scored by the solution of all the others'.
 """
 

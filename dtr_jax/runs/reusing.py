@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from dtr_jax.learning.loop import Checkpoint
-from dtr_jax.learning.masking import is_bound
+from dtr_jax.learning.masking import is_masked
 from dtr_jax.learning.stage import Stage
 from dtr_jax.runs.folder import RunFolder
 from dtr_jax.runs.manifest import Manifest
@@ -24,7 +24,9 @@ def shared_stages(one: Recipe, other: Recipe) -> list[Stage]:
 
     A stage is a frozen dataclass that holds all its settings, so equal ones are alike.
     """
-    if is_bound(one[1]) != is_bound(other[1]) or not all(map(_is_closed, (one, other))):
+    if is_masked(one[1]) != is_masked(other[1]) or not all(
+        map(_is_closed, (one, other))
+    ):
         return []
     stages = (find_method(name).stages(config) for name, config in (one, other))
     alike = takewhile(lambda pair: pair[0] == pair[1], zip(*stages, strict=False))

@@ -1,6 +1,8 @@
 """Each baseline learns, keeps the rules, and drops them only when told to."""
 
 import dataclasses
+from contextlib import contextmanager
+from functools import cache
 
 import chex
 import jax
@@ -15,6 +17,7 @@ from dtr_jax.baselines.reinforce import Reinforce, ReinforceConfig
 from dtr_jax.learning.stage import Method
 from dtr_jax.learning.training_data import Problem, TrainingData
 from dtr_jax.runs.methods import BUILT_IN, find_method
+from dtr_jax.runs.recorder import Recorder
 from dtr_jax.runs.safety import bound_policy
 from dtr_jax.settings import build
 
@@ -72,8 +75,30 @@ def train(method, changes=(), out=None, **options):
     return dtr.train(method, LOGS, out, set=changes, **options)
 
 
+@cache
+def trained(method):
+    return train(method, SETTINGS[method])
+
+
 def chances(run):
     return run.predict(FRESH).filter(regex=r"^p_").to_numpy()
+
+
+@contextmanager
+def stopped_in_the_longest_stage(run):
+    """Training stores one checkpoint, from the stage's second half, and stops."""
+    stages = run.manifest.stages
+    name = max(reversed(stages), key=stages.get)
+    middle = run.manifest.ends[name] - stages[name] / 2
+
+    def save_then_stop(recorder, checkpoint):
+        if checkpoint.step > middle:
+            recorder._folder.save(checkpoint)
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Recorder, "reached", save_then_stop)
+        yield
 
 
 def check_learned_within_the_rules(run, least=0.9):
@@ -85,12 +110,21 @@ def check_learned_within_the_rules(run, least=0.9):
 
 
 @pytest.mark.parametrize("method", SETTINGS)
-def test_a_late_reward_is_learned_within_the_rules(method):
-    check_learned_within_the_rules(train(method, SETTINGS[method]))
+def test_a_late_reward_is_learned_within_the_rules_and_after_a_stop(
+    method, tmp_path, capsys
+):
+    run = trained(method)
+    check_learned_within_the_rules(run)
+
+    with stopped_in_the_longest_stage(run):
+        train(method, SETTINGS[method], tmp_path)
+    resumed = train(method, SETTINGS[method], tmp_path)
+    assert "resuming from step" in capsys.readouterr().err
+    chex.assert_trees_all_equal(resumed.results, run.results)
 
 
 def test_the_rules_follow_the_imagined_patient():
-    run = train("mbrl-bnn", SETTINGS["mbrl-bnn"])
+    run = trained("mbrl-bnn")
     data, key = TrainingData.of(dtr.read(LOGS, TASK)), jax.random.key(0)
     stage, column = Reinforce(ReinforceConfig()), run.manifest.features.index("lab")
 

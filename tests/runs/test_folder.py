@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import json
+import os
 import resource
 import shutil
 import signal
@@ -10,6 +11,7 @@ import struct
 import sys
 import threading
 import time
+from unittest.mock import Mock
 
 import chex
 import jax
@@ -137,6 +139,21 @@ def test_damage_within_a_stage_costs_one_checkpoint(tmp_path, unbroken, capsys):
     shutil.rmtree(tmp_path / "checkpoints/5/default/d")
     assert_resumes(tmp_path, unbroken)
     assert "5 is damaged\nresuming from step 4" in capsys.readouterr().err
+    assert sorted(os.listdir(tmp_path / "checkpoints")) == ["3", "6"]
+
+
+def test_no_kill_leaves_a_finished_run_with_a_stages_state(
+    tmp_path, unbroken, monkeypatch
+):
+    stop_at(5, tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            checkpoints.Checkpoints, "_drop", Mock(side_effect=KeyboardInterrupt)
+        )
+        train(tmp_path)
+
+    assert_resumes(tmp_path, unbroken)
+    assert sorted(os.listdir(tmp_path / "checkpoints")) == ["3", "6"]
 
 
 @pytest.mark.parametrize("room", [0, 200, 10_000])
@@ -205,6 +222,32 @@ def test_a_finished_run_is_returned_without_its_lock_or_a_write(copy, unbroken):
         before = files(copy)
         chex.assert_trees_all_equal(train(copy).results, unbroken.results)
         assert files(copy) == before
+
+
+def test_an_empty_working_directory_can_be_the_run(unbroken, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train(".")
+    chex.assert_trees_all_equal(dtr.load(".", NAME).results, unbroken.results)
+
+
+def test_a_missing_device_is_not_taken_for_damage(copy, monkeypatch):
+    monkeypatch.setattr(jax, "devices", Mock(side_effect=RuntimeError("no plugin")))
+    with pytest.raises(dtr.InputError, match=r"no plugin.*\[cuda\]"):
+        dtr.load(copy, NAME)
+
+
+def test_lost_fingerprints_are_named_and_made_again(copy, unbroken):
+    (copy / "fingerprints.npy").write_text("x")
+    with pytest.raises(dtr.InputError, match="repeat the run's train command"):
+        dtr.load(copy, NAME)
+    train(copy)
+    assert dtr.load(copy, NAME).fingerprints.tolist() == unbroken.fingerprints.tolist()
+
+
+def test_a_manifest_that_has_lost_a_feature_is_refused(copy):
+    edit_manifest(copy, lambda manifest: manifest["features"].pop())
+    with pytest.raises(dtr.InputError, match="lists other features"):
+        dtr.load(copy, NAME)
 
 
 def test_a_last_update_that_is_not_a_number_stops_the_run(tmp_path):

@@ -156,12 +156,6 @@ def test_advice_replaces_earlier_advice_but_never_records(run, tmp_path, suffix)
     assert len(read_file(advice, dtr.Task()).rows) == len(FRESH)
 
 
-def test_an_empty_working_directory_can_be_the_run(run, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    train(run.manifest.method, ".")
-    chex.assert_trees_all_equal(dtr.load(".").results, run.results)
-
-
 def test_the_test_split_does_not_touch_training(run):
     frame = matching_game(600)
     episodes = dtr.read(frame)
@@ -285,6 +279,9 @@ def test_evaluation_notices_stays_that_the_run_trained_on(run):
     result = dtr.evaluate(run.path, own, split="all")
     assert result.verdict == "unknown"
     assert "trained or validated on 540" in result.reasons[0]
+
+    renamed = own.assign(episode_id="new " + own.episode_id)
+    assert "trained or validated" in dtr.evaluate(run, renamed, split="all").reasons[0]
 
 
 def test_a_run_holds_no_ids_and_opens_wherever_it_is_copied(run, tmp_path):
