@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from dtr_jax.learning.behaviour import Behaviour, BehaviourConfig, rules_with_support
-from dtr_jax.learning.critic import Critic, CriticConfig
+from dtr_jax.learning.critic import THOROUGH, Critic, CriticConfig
 from dtr_jax.learning.stage import Method, Results, Stage
 from dtr_jax.learning.training_data import Problem
 from dtr_jax.policy.heads import Head
@@ -99,7 +99,7 @@ PRESETS = {
         ),
         history=True,
         support=0.015,
-        critic=CriticConfig(copies=2),
+        critic=THOROUGH,
     ),
     "quick": MedDreamerConfig(
         network=replace(_SMALL, recurrent=32, categoricals=8, units=64, layers=1),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dtr_jax.errors import InputError
 from dtr_jax.learning.behaviour import Behaviour, BehaviourConfig, Clone
-from dtr_jax.learning.critic import Casebook, Critic, CriticConfig
+from dtr_jax.learning.critic import THOROUGH, Casebook, Critic, CriticConfig
 from dtr_jax.learning.masking import Maskable
 from dtr_jax.learning.stage import Method, Results, Stage
 from dtr_jax.learning.training_data import Problem
@@ -72,7 +72,7 @@ PRESETS = {
     "default": MetroConfig(
         history=True,
         support=0.015,
-        critic=CriticConfig(copies=2),
+        critic=THOROUGH,
         search=SearchConfig(states=4096),
     ),
     "quick": MetroConfig(

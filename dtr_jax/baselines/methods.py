@@ -17,7 +17,7 @@ from dtr_jax.baselines.bayesian_model import ModelConfig
 from dtr_jax.baselines.cloning import CloningConfig, LogisticConfig
 from dtr_jax.baselines.q_learning import QConfig
 from dtr_jax.learning.behaviour import Behaviour
-from dtr_jax.learning.critic import CriticConfig
+from dtr_jax.learning.critic import THOROUGH
 from dtr_jax.learning.masking import Maskable
 from dtr_jax.learning.presets import changed
 from dtr_jax.learning.stage import Method
@@ -150,10 +150,8 @@ KERNEL_CRITIC = Method(
 )
 CRITIC = Method(
     presets=_presets(
-        critics.CriticAloneConfig(
-            support=0.015, history=True, critic=CriticConfig(copies=2)
-        ),
-        _QUICK_CRITIC | {"support": 0.03, "critic.copies": 1},
+        critics.CriticAloneConfig(support=0.015, history=True, critic=THOROUGH),
+        _QUICK_CRITIC | {"support": 0.03, "critic.copies": 1, "critic.emphasis": 1.0},
     ),
     stages=critics.blended,
     policy=critics.policy,

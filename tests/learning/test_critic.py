@@ -95,6 +95,8 @@ def test_the_blend_trusts_the_critic_that_foresees_and_else_its_prior():
     # The prior's precision is 100 / 9, so (1 + 1) w = 0.7 + 0.3 for the first critic.
     by_hand = shares_of(np.array([[10 / 3], [0], [0]]), np.array([7 / 3]))
     np.testing.assert_allclose(by_hand, [0.5, 0, 0.5], atol=1e-6)
+    stressed = shares_of(np.array([[10 / 3], [0], [0]]), np.array([7 / 3]), 3)
+    np.testing.assert_allclose(stressed, [0.75, 0, 0.25], atol=1e-6)
 
 
 def test_an_advantage_is_lowered_where_the_copies_differ(monkeypatch):

@@ -2,6 +2,6 @@
 
 from dtr_jax.learning.critic.blend import Critic
 from dtr_jax.learning.critic.cases import Casebook
-from dtr_jax.learning.critic.config import CriticConfig
+from dtr_jax.learning.critic.config import THOROUGH, CriticConfig
 
-__all__ = ["Casebook", "Critic", "CriticConfig"]
+__all__ = ["THOROUGH", "Casebook", "Critic", "CriticConfig"]

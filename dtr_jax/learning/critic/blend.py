@@ -53,10 +53,8 @@ class Critic(Instant):
         foreseen, error, noise = jax.device_get(
             self._evidence(Fitted.of(results), cases, data.transitions[1])
         )
-        return {
-            "shares": shares_of(foreseen / noise, error / noise),
-            "noise": noise,
-        }, None
+        shares = shares_of(foreseen / noise, error / noise, self.config.emphasis)
+        return {"shares": shares, "noise": noise}, None
 
     def describe(self, state: Any) -> Metrics:
         return {"kernel_share": state["shares"][0], "bold_share": state["shares"][1]}
@@ -105,12 +103,16 @@ class Critic(Instant):
 
 
 def shares_of(
-    foreseen: Float[np.ndarray, "critic row"], error: Float[np.ndarray, " row"]
+    foreseen: Float[np.ndarray, "critic row"],
+    error: Float[np.ndarray, " row"],
+    emphasis: float = 1,
 ) -> Float[np.ndarray, " critic"]:
-    """The likeliest coefficients above 0 under unit noise, scaled to a sum of 1."""
+    """The likeliest coefficients above 0 under unit noise, the first of them times
+    `emphasis`, scaled to a sum of 1."""
     from scipy.optimize import nnls  # Slow to load, and advice does without it.
 
     design = np.vstack([foreseen.T, np.eye(len(foreseen)) / PRIOR_SD])
     weights, _ = nnls(design, np.append(error, PRIOR_MEAN / PRIOR_SD))
+    weights[0] *= emphasis
     weights += 1e-6 * PRIOR_MEAN  # If the evidence is against them all.
     return (weights / weights.sum()).astype(np.float32)

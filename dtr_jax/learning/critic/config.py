@@ -22,6 +22,9 @@ class CriticConfig:
     # In the blend, its advantage counts by half for an action this rare, beside the
     # likeliest.
     doubt: Dial = 0.1
+    # Multiplies its coefficient in the blend. Where it foresees anything, it ranks a
+    # state's actions better than that coefficient says.
+    emphasis: float = 1.0
 
     # The neural critics.
     steps: int = 6000  # Training on makes the policy bolder, and hardly better.
@@ -39,8 +42,13 @@ class CriticConfig:
         require(self, 0, 8192, "memory_waves")
         require(self, 0, 1e3, "sharpness", "memory_amplitude", "shrinkage", "caution")
         require(self, 0, 1, "doubt")
+        require(self, 0, 1e3, "emphasis")
         require(self, 1e-6, 1e3, "ridge", "temperature")
         require(self, 1, 1e8, "steps", "batch_size")
         require(self, 0, 1, "learning_rate", "slow_rate")
         require(self, 0, 10, "weight_decay", "modesty", "pessimism")
         require(self, 1, 64, "copies")
+
+
+# For the `default` presets.
+THOROUGH = CriticConfig(emphasis=4.0, copies=2)
