@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--preset", default="default")
     parser.add_argument("--method", action="append", choices=list(LAST_STAGE))
     parser.add_argument("--set", action="append", default=[])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[4, 5, 6])
     args = parser.parse_args()
 
     rows = [

@@ -61,8 +61,8 @@ class StudyFolder:
         if not path.exists():
             return None
         try:
-            return json.loads(path.read_bytes())
-        except ValueError:
+            return dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
             raise InputError(f"{path} is damaged; delete it to redo it") from None
 
     def failure(self, *keys: str) -> str | None:
