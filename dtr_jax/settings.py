@@ -63,6 +63,24 @@ def plain(settings: Any) -> Any:
     return str(settings) if isinstance(settings, Path) else settings
 
 
+def added(default: Any) -> Any:
+    """The field of a setting that is newer than its config. See `essential`."""
+    return dataclasses.field(default=default, metadata={"added": True})
+
+
+def essential(settings: Any) -> Any:
+    """`plain`, less the `added` settings that have their default. So what was stored
+    under a hash of it before they existed is still found."""
+    if callable(settings) or not dataclasses.is_dataclass(settings):
+        return plain(settings)
+    pairs = ((x, getattr(settings, x.name)) for x in dataclasses.fields(settings))
+    return {
+        field.name: essential(value)
+        for field, value in pairs
+        if not ("added" in field.metadata and value == field.default)
+    }
+
+
 def holds_function(settings: Any) -> bool:
     if callable(settings) or not dataclasses.is_dataclass(settings):
         return callable(settings)

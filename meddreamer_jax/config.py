@@ -8,7 +8,7 @@ from dtr_jax.learning.behaviour import BehaviourConfig
 from dtr_jax.learning.critic import CriticConfig
 from dtr_jax.learning.dials import Dial
 from dtr_jax.learning.masking import Maskable
-from dtr_jax.settings import require
+from dtr_jax.settings import added, require
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +92,7 @@ class MedDreamerConfig(Maskable):
     world: WorldConfig = WorldConfig()
     phase1: PhaseConfig = PhaseConfig(horizon=10)
     phase2: PhaseConfig = PhaseConfig(learning_rate=1e-5)
-    history: bool = False  # The actor also reads a summary of the stay so far.
+    history: bool = added(False)  # The actor also reads a summary of the stay so far.
     ground_twice: bool = False  # Phase 2 trains on trajectories like phase 1's.
     support: float = 0.0  # The support rule's fraction; 0 turns the rule off.
     behaviour: BehaviourConfig = BehaviourConfig()

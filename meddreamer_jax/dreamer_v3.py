@@ -85,11 +85,11 @@ def world(config: DreamerConfig, problem: Problem, results: Results) -> DreamWor
     return DreamWorld.of(config.network, problem, results | results["joint"])
 
 
-def _sized_like(preset: str, actor: ActorConfig) -> DreamerConfig:
+def _sized_like(preset: str, steps: int, actor: ActorConfig) -> DreamerConfig:
     base = changed(meddreamer.PRESETS[preset], NO_AFI)
     return DreamerConfig(
         network=base.network,
-        world=base.world,
+        world=replace(base.world, steps=steps),
         actor=actor,
         support=0.1,
         behaviour=base.behaviour,
@@ -100,8 +100,10 @@ _ACTOR = ActorConfig(starts=128, learning_rate=1e-3)
 
 DREAMER_V3 = Method(
     presets={
-        "default": _sized_like("default", _ACTOR),
-        "quick": _sized_like("quick", replace(_ACTOR, starts=64, learning_rate=3e-3)),
+        "default": _sized_like("default", 4000, _ACTOR),
+        "quick": _sized_like(
+            "quick", 600, replace(_ACTOR, starts=64, learning_rate=3e-3)
+        ),
         "paper": DreamerConfig(),
     },
     stages=stages,

@@ -1,7 +1,7 @@
 """The two stages that train the policy on a frozen world model."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -112,7 +112,8 @@ class Phase(Stage):
             held_out = held_out._replace(notes=track(scribe, rows_of(data.validation)))
         replay = inputs.replay._replace(states=states)
         if not self.config.logged_rewards:
-            reward = np.roll(_predicted_rewards(model, states), -1)
+            exact = model.replace(config=replace(self.network, dtype="float32"))
+            reward = np.roll(_predicted_rewards(exact, Latent(*states[:2])), -1)
             replay = replay._replace(reward=reward)
         guide = validation = None
         if self.critic and self.config.anchor_weight:

@@ -72,7 +72,6 @@ def train(
         raise InputError("events and traces need a run folder; give out=...")
     learner = find_method(method)
     settings = configure(learner, preset, config, set)
-    donor = None if reuse is None else load(reuse)
     episodes = read(data, task)
     refuse_leaks(episodes)
     join(coordinator, processes, process_id)
@@ -141,8 +140,8 @@ def train(
                 )
                 if tensorboard:
                     stack.enter_context(folder.tensorboard())
-            if donor and not at.step:
-                at = head_start(donor, manifest, at, folder, log.print)
+            if reuse is not None and not at.step:
+                at = head_start(reuse, manifest, at, folder, log.print)
             return [manifest.steps, *at]
 
         steps, *reached = team.ask_leader(begin)

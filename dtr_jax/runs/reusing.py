@@ -4,15 +4,17 @@ import json
 import re
 from collections.abc import Callable
 from itertools import takewhile
+from os import PathLike
 from typing import Any
 
 from dtr_jax.learning.loop import Checkpoint
 from dtr_jax.learning.masking import is_masked
 from dtr_jax.learning.stage import Stage
+from dtr_jax.paths import as_path
 from dtr_jax.runs.folder import RunFolder
 from dtr_jax.runs.manifest import Manifest
 from dtr_jax.runs.methods import find_method
-from dtr_jax.runs.run import Run
+from dtr_jax.runs.run import Run, load
 from dtr_jax.runs.snapshots import copy_snapshots
 from dtr_jax.settings import plain
 
@@ -34,17 +36,22 @@ def shared_stages(one: Recipe, other: Recipe) -> list[Stage]:
 
 
 def head_start(
-    donor: Run,
+    source: Run | str | PathLike[str],
     wanted: Manifest,
     start: Checkpoint,
     folder: RunFolder | None,
     say: Callable[[str], None],
 ) -> Checkpoint:
-    """`start`, moved past the stages that `donor` shares. `folder` gets their logs."""
-    stages = _reusable(donor.manifest, wanted)
+    """`start`, moved past the stages that `source` shares. `folder` gets their logs."""
+    if isinstance(source, Run):
+        name, stored = source.name, source.manifest
+    else:
+        name, stored = source, Manifest.read(as_path(source))
+    stages = _reusable(stored, wanted)
     if isinstance(stages, str):
-        say(f"nothing of {donor.name} is reused: {stages}")
+        say(f"nothing of {name} is reused: {stages}")
         return start
+    donor = load(source)
     results = {stage.name: donor.results[stage.name] for stage in stages}
     at = Checkpoint(sum(stage.steps for stage in stages), start.results | results, [])
     if folder:

@@ -15,7 +15,7 @@ from dtr_jax.reports.contents import LOGGED
 from dtr_jax.runs.manifest import Manifest
 from dtr_jax.runs.methods import configure, find_method
 from dtr_jax.runs.run import load
-from dtr_jax.settings import plain
+from dtr_jax.settings import essential
 from dtr_jax.studies.file import Entry, StudyFile, blaming
 
 CONTROLS = (LOGGED, "random actions", "no treatment", "best constant")
@@ -32,6 +32,10 @@ class Setting:
     point: str  # The grid's part of the changes, as text.
     identity: str  # All that decides how it trains, but for the data and the seed.
     lender: Manifest | None
+
+    @property
+    def recipe(self) -> tuple[str, Any]:
+        return self.method, self.config
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +88,7 @@ def _setting(
     learner.stages(config)  # This resolves the names that a config holds.
     lender = load(Path(path)).manifest if (path := learner.borrows(config)) else None
     origin = lender and [lender.method, lender.config, lender.seed]
-    described = json.dumps([method, plain(config), origin], sort_keys=True)
+    described = json.dumps([method, essential(config), origin], sort_keys=True)
     text = ", ".join(
         f"{key}={json.dumps(value, ensure_ascii=False, default=str)}"
         for key, value in point.items()

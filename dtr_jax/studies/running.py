@@ -5,7 +5,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -17,7 +17,9 @@ from rich.console import Console
 
 from dtr_jax.api.console import console
 from dtr_jax.api.training import train as train_run
+from dtr_jax.errors import InputError
 from dtr_jax.paths import as_path
+from dtr_jax.runs.folder import RunFolder
 from dtr_jax.runs.reusing import shared_stages
 from dtr_jax.runs.run import Run, load
 from dtr_jax.studies.folder import StudyFolder
@@ -134,8 +136,7 @@ class _Worker:
     def _train(self, training: Training, judge: Judge) -> dict[str, Any]:
         """A reused stage counts with the time that it took where it was trained."""
         setting, out = training.setting, self._folder.run(training)
-        donor, resumed = self._donor(training, judge.log), out.exists()
-        lent = self._folder.record(donor.key).get("stages", {}) if donor else {}
+        (donor, lent), resumed = self._donor(training, judge.log), out.exists()
         start = time.perf_counter()
         run = train_run(
             setting.method,
@@ -144,7 +145,7 @@ class _Worker:
             preset=setting.preset,
             seed=training.seed,
             set=setting.changes,
-            reuse=self._open(donor) if donor else None,
+            reuse=donor,
             progress=not self._console.quiet,
         )
         own = time.perf_counter() - start
@@ -154,20 +155,23 @@ class _Worker:
         earlier = {name: lent[name] for name in reused}
         return {"seconds": own + sum(earlier.values()), "stages": earlier | run.seconds}
 
-    def _donor(self, training: Training, log: Log) -> Training | None:
-        """The finished run that shares the most stages with it."""
-        recipe = training.setting.method, training.setting.config
-        shared = {
-            other: len(
-                shared_stages(recipe, (other.setting.method, other.setting.config))
-            )
+    def _donor(
+        self, training: Training, log: Log
+    ) -> tuple[Run | None, dict[str, float]]:
+        """The sound run that shares the most stages with it, and their times."""
+        offers = [
+            (len(shared), self._folder.record(other.key).get("stages", {}), other)
             for cell in self._plan.cells[log]
             if cell.seed == training.seed
             for other in cell.folds[training.fold]
             if self._folder.holds(other)
-        }
-        best = max(shared, key=shared.__getitem__, default=None)
-        return best if best and shared[best] else None
+            and (shared := shared_stages(training.setting.recipe, other.setting.recipe))
+        ]
+        for _, times, other in sorted(offers, key=lambda x: (-x[0], not x[1])):
+            with suppress(InputError):
+                RunFolder(self._folder.run(other)).metrics()
+                return self._open(other), times
+        return None, {}
 
     def _open(self, training: Training) -> Run:
         return load(self._folder.run(training), training.setting.method)

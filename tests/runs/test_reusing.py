@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import chex
 import pytest
@@ -41,6 +42,7 @@ def test_a_run_that_reuses_stages_equals_one_that_trains_them(
     assert list(helped.seconds) == trained
     chex.assert_trees_all_equal(dtr.load(helped.path).results, alone.results)
     assert files(helped) == files(alone)
+    assert not train(helped.path, changes, reuse=tmp_path / "deleted").seconds
 
 
 @pytest.mark.parametrize(
@@ -83,10 +85,11 @@ def test_a_fitness_of_your_own_is_never_taken_to_be_unchanged():
 
 def test_a_study_trains_a_shared_stage_once_and_counts_its_time_for_each(tmp_path):
     LOGS.assign(behavior_prob=1 / 3).to_csv(tmp_path / "game.csv", index=False)
-    (tmp_path / "study.toml").write_text(
+    text = (
         "seeds = 1\ndatasets.game.path = 'game.csv'\n[[methods]]\nmethod = 'cql'\n"
         "set = { behaviour.steps = 20, steps = 30 }\ngrid.cql_weight = [0.01, 1]"
     )
+    (tmp_path / "study.toml").write_text(text)
     dtr.study(tmp_path / "study.toml", tmp_path / "out", progress=False)
 
     one, other = (
@@ -95,3 +98,12 @@ def test_a_study_trains_a_shared_stage_once_and_counts_its_time_for_each(tmp_pat
     assert one["stages"]["behaviour"] == other["stages"]["behaviour"] > 0
     assert one["stages"]["q_learning"] != other["stages"]["q_learning"]
     assert all(x["seconds"] >= sum(x["stages"].values()) for x in (one, other))
+
+    for checkpoints in tmp_path.glob("out/runs/*/checkpoints"):
+        shutil.rmtree(checkpoints)
+    (tmp_path / "study.toml").write_text(
+        text + "\n[[methods]]\nmethod = 'cql'\nname = 'new'\n"
+        "set = { behaviour.steps = 20, steps = 30, cql_weight = 0.5 }"
+    )
+    later = dtr.study(tmp_path / "study.toml", tmp_path / "out", progress=False)
+    assert not later.failures  # The damaged runs were passed over.

@@ -69,7 +69,7 @@ class EveryStep(Ward):
         return jax.nn.softmax(-jnp.square(ACTIONS - 1.5 - 0.3 * x[0]) / 3)
 
     def expert(self, x):
-        return jnp.round(1.6 + 1.2 * x[0] - 0.4 * x[1]).clip(0, 4)
+        return jnp.round(2.2 + 1.2 * x[0] - 0.4 * x[1]).clip(0, 4)
 
 
 class Predictable(Ward):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dtr_jax.learning.dials import Dial
-from dtr_jax.settings import require
+from dtr_jax.settings import added, require
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,12 +24,12 @@ class CriticConfig:
     doubt: Dial = 0.1
     # Multiplies its coefficient in the blend. Where it foresees anything, it ranks a
     # state's actions better than that coefficient says.
-    emphasis: float = 1.0
+    emphasis: float = added(1.0)
 
     # The neural critics.
     steps: int = 6000  # Training on makes the policy bolder, and hardly better.
-    copies: int = 1  # Of each, from other random weights and on other batches.
-    pessimism: Dial = 1.0  # An advantage is their mean, less this many of their s.d.
+    copies: int = added(1)  # Of each, from other weights and on other batches.
+    pessimism: Dial = added(1.0)  # An advantage is their mean, less this many s.d.
     hidden: tuple[int, ...] = (64, 64)
     batch_size: int = 256
     learning_rate: Dial = 4e-3
