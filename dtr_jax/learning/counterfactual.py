@@ -15,12 +15,14 @@ from jax.nn import log_sigmoid
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dtr_jax.data.episodes import NO_ACTION, Episodes
-from dtr_jax.learning.dynamics import Cases, Dynamics
+from dtr_jax.learning.dynamics import Cases, Dynamics, fit_dynamics
+from dtr_jax.learning.training_data import TrainingData
 from dtr_jax.policy.observation import Observation
 from dtr_jax.policy.policy import Advice, Policy
 from dtr_jax.policy.tracking import lane_bounds, rows_of, take
 
 MOST_WEIGHT = 20.0
+MOST_ROWS, MOST_VALUES = 2**17, 2**23  # Of a split, to bound the time and the memory.
 
 
 class Script(NamedTuple):
@@ -56,6 +58,7 @@ class Replayed(NamedTuple):
     advice: Advice
     # The chance of still being there under the policy, over that under the logged care.
     weight: Float[Array, "time lane"]
+    action: Int[Array, "time lane"]
 
 
 class _Lane(NamedTuple):
@@ -65,6 +68,16 @@ class _Lane(NamedTuple):
     values: Float[Array, " moving"]
     as_logged: Bool[Array, " moving"]
     log_weight: Float[Array, ""]
+
+
+def stage_replays(
+    key: PRNGKeyArray, data: TrainingData
+) -> tuple[TrainingData, Dynamics, Script]:
+    """The part of `data` to replay, a model fitted to it, and its training stays."""
+    seed_key, luck_key = jax.random.split(key)
+    few = TrainingData(_some(data.train), _some(data.validation), data.scaler)
+    model, cases = fit_dynamics(few, int(jax.random.bits(seed_key, (), "uint16")))
+    return few, model, Script.of(luck_key, model, few.train, cases)
 
 
 # Rounded products would push a patient who is treated as logged off the logged values.
@@ -104,7 +117,7 @@ def replay(model: Dynamics, policy: Policy, script: Script) -> Replayed:
             lane.log_weight + going_on - row.log_going_on,
         )
         weight = jnp.exp(lane.log_weight).clip(max=MOST_WEIGHT)
-        return after, Replayed(seen, advice, row.real * weight)
+        return after, Replayed(seen, advice, row.real * weight, action)
 
     lanes = jax.vmap(lambda: fresh, axis_size=script.first.shape[1])()
     return jax.lax.scan(jax.vmap(decide), lanes, script)[1]
@@ -129,3 +142,9 @@ def _luck(key: PRNGKeyArray, model: Dynamics, cases: Cases) -> tuple[Array, ...]
     any_action = jnp.full_like(cases.action, NO_ACTION)
     going_on = log_sigmoid(-model.ending_logit(cases.situation, any_action))
     return jax.random.uniform(draw_key, going_on.shape), below - above, going_on
+
+
+def _some(stays: Episodes) -> Episodes:
+    """The first stays, which are in random order."""
+    most = min(MOST_ROWS, MOST_VALUES // len(stays.features))
+    return stays.take(stays.offsets[:-1] < most)

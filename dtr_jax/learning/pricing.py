@@ -14,15 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from dtr_jax.data.episodes import Episodes
-from dtr_jax.learning.counterfactual import Script, replay
-from dtr_jax.learning.dynamics import Dynamics, fit_dynamics
+from dtr_jax.learning.counterfactual import Script, replay, stage_replays
+from dtr_jax.learning.dynamics import Dynamics
 from dtr_jax.learning.stage import Metrics, Results, Stage
 from dtr_jax.learning.training_data import TrainingData
 from dtr_jax.policy.policy import Policy
 from dtr_jax.policy.prices import Breaks, Prices, broken_share
 
-MOST_ROWS, MOST_VALUES = 2**17, 2**23  # Of a split, to bound the time and the memory.
 TOLERANCE = 0.03  # Of a limit. A larger excess is worse than any shortfall.
 
 PerRule = Float[Array, " soft"]
@@ -54,10 +52,7 @@ class Pricing(Stage):
     def init(
         self, key: PRNGKeyArray, data: TrainingData, results: Results
     ) -> tuple[PricingState, Inputs]:
-        seed_key, luck_key = jax.random.split(key)
-        few = TrainingData(_some(data.train), _some(data.validation), data.scaler)
-        model, cases = fit_dynamics(few, int(jax.random.bits(seed_key, (), "uint16")))
-        script = Script.of(luck_key, model, few.train, cases)
+        _, model, script = stage_replays(key, data)
         prices = data.problem.free_prices()
         nothing = Tried(prices.price, prices.limit, jnp.float32(np.inf))
         state = PricingState(prices, prices.price, jnp.ones_like(prices.price), nothing)
@@ -68,7 +63,7 @@ class Pricing(Stage):
     ) -> tuple[PricingState, Metrics]:
         (model, policy, script), prices = inputs, state.prices
         rules = policy.rules.replace(prices=prices)
-        _, advice, weight = jax.tree.map(
+        _, advice, weight, _ = jax.tree.map(
             lambda x: x.reshape(script.real.size, *x.shape[2:]),
             replay(model, policy.replace(rules=rules), script),
         )
@@ -149,9 +144,3 @@ def softmax_price(
 
     moves = ceiling * 0.5 ** jnp.arange(1, 25)
     return jax.lax.scan(raise_if_over, jnp.float32(0), moves)[0]
-
-
-def _some(stays: Episodes) -> Episodes:
-    """The first stays, which are in random order."""
-    most = min(MOST_ROWS, MOST_VALUES // len(stays.features))
-    return stays.take(stays.offsets[:-1] < most)

@@ -4,8 +4,9 @@ import pandas as pd
 from helpers import matching_game
 
 import dtr_jax as dtr
+from dtr_jax.data.task import Task, Treatment
 from dtr_jax.learning.behaviour import Behaviour, BehaviourConfig
-from dtr_jax.learning.critic import Casebook, Critic, CriticConfig, kernel
+from dtr_jax.learning.critic import Casebook, Critic, CriticConfig, kernel, rehearsal
 from dtr_jax.learning.critic.blend import shares_of
 from dtr_jax.learning.critic.cases import Cases
 from dtr_jax.learning.critic.neural import NeuralCritic, action_code
@@ -130,3 +131,48 @@ def test_the_neural_critic_takes_over_where_waves_cannot_find_the_feature():
     alone = kernel.advantages(results["kernel_critic"], cases).argmax(axis=1)
     blended = STAGE.guides(data, results)[1].merit.argmax(axis=1)
     assert (alone == right + 1).mean() < 0.5 < 0.75 < (blended == right + 1).mean()
+
+
+def titration(stays, seed=0):
+    """A dose from 0 to 3 lowers a level, and each step costs its distance from 0.
+
+    The logged care leans to low doses, whatever the level."""
+    generator = np.random.default_rng(seed)
+    action = generator.choice(4, (stays, 6), p=[0.55, 0.3, 0.1, 0.05])
+    pushes = 1 - action + generator.normal(0, 0.1, action.shape)
+    level = np.c_[generator.normal(0, 2, stays), pushes].cumsum(axis=1)
+    columns = {"level": level[:, :-1], "action": action, "reward": -abs(level[:, 1:])}
+    frame = pd.DataFrame({name: column.ravel() for name, column in columns.items()})
+    return frame.assign(episode_id=frame.index // 6)
+
+
+DOSED = Task(treatments={"drug": Treatment(levels=(0, 1, 2, 3))})
+REHEARSED = CriticConfig(waves=24, steps=1, hidden=(32, 32), rehearsal_steps=1500)
+
+
+def test_rehearsal_finds_the_dose_where_the_other_networks_learned_nothing(monkeypatch):
+    monkeypatch.setattr(rehearsal, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(rehearsal, "MOST_PASSES", 2)
+    stage = Critic(REHEARSED, Casebook(0.01))
+    data = TrainingData.of(dtr.read(titration(800), DOSED))
+    results = fit([Behaviour(BehaviourConfig(steps=50)), *stage.stages], data)
+
+    cases, level = stage.casebook.cases(data, results)[1], data.validation.values[:, 0]
+    rehearsed = rehearsal.Rehearsal(stage.config, stage.casebook)
+    own = rehearsed.advantage(results["critic"]["rehearsed"], cases).argmax(axis=1)
+    assert (own == np.round(level + 1).clip(0, 3)).mean() > 0.85
+    _, bold, _, share = results["critic"]["shares"]
+    assert share > 0.1 > bold
+
+
+def test_rehearsal_needs_doses_many_rows_and_rewards_along_the_way():
+    def suits(frame, task=DOSED, config=REHEARSED):
+        data = TrainingData.of(dtr.read(frame, task))
+        return rehearsal.Rehearsal(config, STAGE.casebook).suits(data)
+
+    frame = titration(6000)
+    assert suits(frame)
+    assert not suits(frame, config=CriticConfig())
+    assert not suits(frame, task=Task())
+    assert not suits(frame[:6000])
+    assert not suits(frame.assign(reward=frame.reward * (frame.index % 6 == 5)))

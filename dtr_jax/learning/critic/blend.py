@@ -16,23 +16,26 @@ from dtr_jax.learning.critic.cases import Casebook, Cases
 from dtr_jax.learning.critic.config import CriticConfig
 from dtr_jax.learning.critic.kernel import KernelCritic, advantages
 from dtr_jax.learning.critic.neural import NeuralCritic
+from dtr_jax.learning.critic.rehearsal import Rehearsal
 from dtr_jax.learning.guide import Guide
 from dtr_jax.learning.instant import Instant
 from dtr_jax.learning.stage import Metrics, Results, Stage
 from dtr_jax.learning.training_data import TrainingData, Transitions
 from dtr_jax.policy.heads import pick
 
-# For the coefficients of the kernel, the bold and the modest critic.
-PRIOR_MEAN, PRIOR_SD = np.array([0.3, 0, 0.5]), 0.3
+# For the coefficients of the kernel, the bold, the modest and the rehearsed critic.
+PRIOR_MEAN, PRIOR_SD = np.array([0.3, 0, 0.5, 0.3]), 0.3
 
 
 class Fitted(NamedTuple):
     kernel: Any
     neural: Any
+    rehearsed: Any  # None if there was no rehearsal.
 
     @classmethod
     def of(cls, results: Results) -> "Fitted":
-        return cls(results[KernelCritic.name], results[NeuralCritic.name])
+        rehearsed = results.get(Critic.name, {}).get("rehearsed")
+        return cls(results[KernelCritic.name], results[NeuralCritic.name], rehearsed)
 
 
 @dataclass(frozen=True)
@@ -49,15 +52,20 @@ class Critic(Instant):
     def init(
         self, key: PRNGKeyArray, data: TrainingData, results: Results
     ) -> tuple[Any, None]:
+        found = {}
+        if self._rehearsal.suits(data):
+            found["rehearsed"] = self._rehearsal.learn(key, data, results)
+        fitted = Fitted.of(results | {self.name: found})
         cases = self.casebook.cases(data, results)[1]
         foreseen, error, noise = jax.device_get(
-            self._evidence(Fitted.of(results), cases, data.transitions[1])
+            self._evidence(fitted, cases, data.transitions[1])
         )
         shares = shares_of(foreseen / noise, error / noise, self.config.emphasis)
-        return {"shares": shares, "noise": noise}, None
+        return found | {"shares": shares, "noise": noise}, None
 
     def describe(self, state: Any) -> Metrics:
-        return {"kernel_share": state["shares"][0], "bold_share": state["shares"][1]}
+        names = "kernel_share", "bold_share", "modest_share", "rehearsed_share"
+        return dict(zip(names, state["shares"], strict=False))
 
     def guides(self, data: TrainingData, results: Results) -> list[Guide]:
         """The fitted critic's view of the training and the validation rows."""
@@ -67,6 +75,10 @@ class Critic(Instant):
     @property
     def _neural(self) -> NeuralCritic:
         return NeuralCritic(self.config, self.casebook)
+
+    @property
+    def _rehearsal(self) -> Rehearsal:
+        return Rehearsal(self.config, self.casebook)
 
     @jax.jit
     def _evidence(
@@ -98,8 +110,10 @@ class Critic(Instant):
         usual = jnp.exp(cases.log_behaviour - cases.log_behaviour.max(1, keepdims=True))
         trust = usual / (usual + self.config.doubt + 1e-30)
         kernel = trust * advantages(fitted.kernel, cases)
-        neural = self._neural.advantages(fitted.neural, cases)
-        return cases.centre(jnp.concatenate([kernel[None], neural]))
+        opinions = [kernel, *self._neural.advantages(fitted.neural, cases)]
+        if fitted.rehearsed:
+            opinions.append(self._rehearsal.advantage(fitted.rehearsed, cases))
+        return cases.centre(jnp.stack(opinions))
 
 
 def shares_of(
@@ -111,8 +125,9 @@ def shares_of(
     `emphasis`, scaled to a sum of 1."""
     from scipy.optimize import nnls  # Slow to load, and advice does without it.
 
+    prior = PRIOR_MEAN[: len(foreseen)]
     design = np.vstack([foreseen.T, np.eye(len(foreseen)) / PRIOR_SD])
-    weights, _ = nnls(design, np.append(error, PRIOR_MEAN / PRIOR_SD))
+    weights, _ = nnls(design, np.append(error, prior / PRIOR_SD))
     weights[0] *= emphasis
-    weights += 1e-6 * PRIOR_MEAN  # If the evidence is against them all.
+    weights += 1e-6 * prior  # If the evidence is against them all.
     return (weights / weights.sum()).astype(np.float32)

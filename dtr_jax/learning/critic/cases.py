@@ -45,10 +45,10 @@ class Casebook:
         """Of the training and the validation rows."""
         memory = self.memory(data, results)
         parts = zip(data.tracked(self.history), memory, strict=True)
-        return [self._cases(results[Behaviour.name], *part) for part in parts]
+        return [self.of_rows(results[Behaviour.name], *part) for part in parts]
 
     @jax.jit(static_argnums=0)
-    def _cases(self, behaviour: Any, rows: Transitions, memory: Array) -> Cases:
+    def of_rows(self, behaviour: Any, rows: Transitions, memory: Array) -> Cases:
         log_behaviour = log_behaviour_of(behaviour, rows.features)
         allowed = supported(log_behaviour, rows.allowed, self.support, rows.breaks)
         return Cases(jnp.hstack([rows.features, memory]), log_behaviour, allowed)

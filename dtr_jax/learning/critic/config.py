@@ -37,6 +37,9 @@ class CriticConfig:
     weight_decay: Dial = 0.4
     modesty: Dial = 0.003  # The charge on the squared advantages of allowed actions.
 
+    # Of a further network, on replays of the stays in a model of their dynamics.
+    rehearsal_steps: int = added(0)
+
     def __post_init__(self) -> None:
         require(self, 1, 8192, "rounds", "waves", "hidden")
         require(self, 0, 8192, "memory_waves")
@@ -48,7 +51,8 @@ class CriticConfig:
         require(self, 0, 1, "learning_rate", "slow_rate")
         require(self, 0, 10, "weight_decay", "modesty", "pessimism")
         require(self, 1, 64, "copies")
+        require(self, 0, 1e8, "rehearsal_steps")
 
 
 # For the `default` presets.
-THOROUGH = CriticConfig(emphasis=4.0, copies=2)
+THOROUGH = CriticConfig(emphasis=4.0, copies=2, rehearsal_steps=6000)

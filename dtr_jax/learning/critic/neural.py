@@ -28,8 +28,6 @@ from dtr_jax.policy.tracking import take
 
 ADVANTAGE_SCALE = 0.3
 OWN_SCALE, SHARED_SCALE = 0.3, 0.5
-# Times the config's `modesty` and `weight_decay`, for the bold and the modest network.
-RESTRAINTS = np.array([[1, 1], [10, 2.5]], np.float32)
 AMPLE_ROWS = 80_000  # With fewer, both grow.
 NOISE_RATE = 0.01  # Of the running mean of the TD error's size.
 
@@ -76,6 +74,8 @@ class NeuralCritic(Stage):
     config: CriticConfig
     casebook: Casebook
     name = "neural_critic"
+    # Times the config's `modesty` and `weight_decay`, for the bold and the modest one.
+    restraints = np.array([[1, 1], [10, 2.5]], np.float32)
 
     @property
     def steps(self) -> int:
@@ -84,11 +84,14 @@ class NeuralCritic(Stage):
     def init(
         self, key: PRNGKeyArray, data: TrainingData, results: Results
     ) -> tuple[NeuralState, Any]:
-        cases: Any = self.casebook.cases(data, results)[0]
+        rows: Any = self.rows(data, results)
         code = action_code(scaled_doses(data.train.task, data.train.num_actions))
-        return self._start(key, code, cases), data.transitions[0]._replace(
-            features=cases
-        )
+        return self._start(key, code, rows.features), rows
+
+    def rows(self, data: TrainingData, results: Results) -> Transitions:
+        """Their features are `Cases`."""
+        cases: Any = self.casebook.cases(data, results)[0]
+        return data.transitions[0]._replace(features=cases)
 
     def step(
         self, key: PRNGKeyArray, state: NeuralState, inputs: Any
@@ -99,7 +102,7 @@ class NeuralCritic(Stage):
         pair = jax.vmap(self._update, (0, 0, None, None))
         update = jax.vmap(pair, (0, None, None, 0))
         pairs = jax.tree.map(lambda x: x.reshape(copies, -1, *x.shape[1:]), state)
-        pairs, metrics = update(pairs, RESTRAINTS * scarcity, inputs, rows)
+        pairs, metrics = update(pairs, self.restraints * scarcity, inputs, rows)
         state = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), pairs)
         return state, jax.tree.map(jnp.mean, metrics)
 
@@ -113,10 +116,10 @@ class NeuralCritic(Stage):
 
         return jax.vmap(of)(result)
 
-    def advantages(self, result: Any, cases: Cases) -> Float[Array, "2 row action"]:
+    def advantages(self, result: Any, cases: Cases) -> Float[Array, "kind row action"]:
         """The bold and the modest opinion. Each is lowered where its copies differ."""
         found = cases.centre(self.q(result, cases))
-        copies = found.reshape(-1, len(RESTRAINTS), *found.shape[1:])
+        copies = found.reshape(-1, len(self.restraints), *found.shape[1:])
         return copies.mean(axis=0) - self.config.pessimism * copies.std(axis=0)
 
     def worth(self, q: Values, cases: Cases, noise: Array) -> Float[Array, " row"]:
@@ -132,7 +135,7 @@ class NeuralCritic(Stage):
             return NeuralState(td, jnp.ones(()), code)
 
         return jax.vmap(one)(
-            jax.random.split(key, self.config.copies * len(RESTRAINTS))
+            jax.random.split(key, self.config.copies * len(self.restraints))
         )
 
     def _update(
