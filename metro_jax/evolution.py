@@ -12,7 +12,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from dtr_jax.device import by_device
 from dtr_jax.learning.dials import Dial
 from dtr_jax.learning.splitting import in_parts
-from dtr_jax.settings import require
+from dtr_jax.policy.tracking import take
+from dtr_jax.settings import added, require
 from metro_jax.niches import Niches
 
 # One member's weights and a key to a scalar; higher is better. To pass a fitness
@@ -38,11 +39,14 @@ class DEConfig:
     # Members scored at once. None is 1 on a CPU, whose cache holds no more, and the
     # whole population elsewhere.
     members_at_once: int | None = None
+    # Given a screen, only this share of the trials is scored in full.
+    finalists: float = added(1.0)
 
     def __post_init__(self) -> None:
         require(self, 0, 2, "mutation_scale")
         require(self, 0, 1, "crossover_rate", "elite_share")
         require(self, 0, 1, "severity_gain", "transfer_rate")
+        require(self, 1e-6, 1, "finalists")
         if self.members_at_once is not None:
             require(self, 1, 1e6, "members_at_once")
 
@@ -110,6 +114,7 @@ def generation(
     config: DEConfig,
     niches: Niches | None = None,
     repair: Repair | None = None,
+    screen: Fitness | None = None,
 ) -> tuple[DEState, DEMetrics]:
     """Ask for one trial per member, score the trials, and keep the fitter of each pair.
 
@@ -121,6 +126,9 @@ def generation(
 
     With `niches`, F grows with the severity of a member's home cluster, and a
     transfer puts another cluster's best member in place of all but the last term.
+
+    A `screen` is a cheap, rough fitness. The `finalists` are the trials that it puts
+    furthest above their parents, and the others lose without being scored.
     """
     ask_key, score_key = jax.random.split(key)
     if config.rescore:
@@ -128,9 +136,16 @@ def generation(
     else:
         score_key = jax.random.wrap_key_data(state.key_data)
     trials = ask(ask_key, state, config, niches, repair)
-    trials = init(score_key, trials, fitness, config)
+    if screen is None or config.finalists == 1:
+        trials = init(score_key, trials, fitness, config)
+    else:
+        screen_key, size = jax.random.fold_in(ask_key, 1), len(state.fitness)
+        new, old = (score(screen_key, x, screen, config) for x in (trials, state[0]))
+        _, lead = jax.lax.top_k(new - old, math.ceil(config.finalists * size))
+        found = score(score_key, take(trials, lead), fitness, config)
+        trials = trials, jnp.full(size, -jnp.inf).at[lead].set(found)
 
-    wins = (trials.fitness >= state.fitness) & (trials.fitness > -jnp.inf)
+    wins = (trials[1] >= state.fitness) & (trials[1] > -jnp.inf)
     population, scores = jax.tree.map(
         lambda trial, parent: jax.vmap(jnp.where)(wins, trial, parent),
         trials[:2],

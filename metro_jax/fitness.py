@@ -9,8 +9,10 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from dtr_jax.device import by_device
 from dtr_jax.learning.networks import mlp_head
+from dtr_jax.policy.tracking import take
 
 UNROLL = 32  # Actions compared in one loop.
+SCREEN_PARTS = 16
 CPU_TILE = 6144  # States scored at once, so that a layer's output stays in cache.
 
 
@@ -57,6 +59,21 @@ class MeanMerit(struct.PyTreeNode):
             return merit.sum()
 
         return jax.lax.map(total, self).sum()
+
+
+class Screen(struct.PyTreeNode):
+    """A rough `MeanMerit`, on the one part of its states that the key picks."""
+
+    parts: MeanMerit
+
+    @classmethod
+    def create(cls, features: Array, merit: Array, allowed: Array) -> "Screen":
+        size = -(-len(features) // SCREEN_PARTS)
+        return cls(MeanMerit.create(features, merit, allowed, size))
+
+    def __call__(self, params: Any, key: PRNGKeyArray) -> Float[Array, ""]:
+        part = jax.random.randint(key, (1,), 0, len(self.parts.features))
+        return take(self.parts, part)(params, key)
 
 
 def _keep_better(best: Any, action: Any) -> tuple[Any, None]:

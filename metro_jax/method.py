@@ -1,6 +1,6 @@
 """METRO-RL as a method: its config, presets, stages and policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dtr_jax.errors import InputError
 from dtr_jax.learning.behaviour import Behaviour, BehaviourConfig, Clone
@@ -73,7 +73,7 @@ PRESETS = {
         history=True,
         support=0.015,
         critic=THOROUGH,
-        search=SearchConfig(states=4096),
+        search=SearchConfig(states=4096, de=replace(SearchConfig.de, finalists=0.2)),
     ),
     "quick": MetroConfig(
         history=True,

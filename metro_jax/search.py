@@ -21,7 +21,7 @@ from dtr_jax.policy.tracking import take
 from dtr_jax.settings import require
 from metro_jax.crossover import MaskedCrossover
 from metro_jax.evolution import DEConfig, DEState, Fitness, generation, init
-from metro_jax.fitness import MeanMerit
+from metro_jax.fitness import MeanMerit, Screen
 from metro_jax.niches import Niches
 from metro_jax.own_fitness import Judge, OwnFitness, find_judge
 from metro_jax.polishing import PolishConfig, polish
@@ -66,6 +66,7 @@ class Inputs(NamedTuple):
     niches: Niches | None
     crossover: MaskedCrossover | None
     lesson: tuple[Float[Array, "row input"], Guide]  # What polishing descends on.
+    screen: Fitness | None = None
 
 
 def policy_of(
@@ -109,18 +110,19 @@ class Search(Stage):
         rows, guides = data.head_transitions(history), self.critic.guides(data, results)
         samples = self._sample(rows_key, rows[0], guides[0]), (rows[1], guides[1])
         train, validation = self._fitnesses(samples, clone, data, results)
-        inputs = Inputs(
-            train, validation, *self._helps(data), (rows[0].features, guides[0])
-        )
+        lesson, screen = (rows[0].features, guides[0]), None
+        if isinstance(train, MeanMerit) and self.config.de.finalists < 1:
+            sample, guide = samples[0]
+            screen = jax.jit(Screen.create)(sample.features, guide.merit, guide.allowed)
+        inputs = Inputs(train, validation, *self._helps(data), lesson, screen)
         return self._start(weights_key, clone, train), inputs
 
     def step(
         self, key: PRNGKeyArray, state: Any, inputs: Inputs
     ) -> tuple[Any, Metrics]:
         key, polish_key = jax.random.split(key)
-        state, metrics = generation(
-            key, state, inputs.fitness, self.config.de, inputs.niches, inputs.crossover
-        )
+        helps = inputs.niches, inputs.crossover, inputs.screen
+        state, metrics = generation(key, state, inputs.fitness, self.config.de, *helps)
         return self._polish(polish_key, state, inputs), metrics._asdict()
 
     def result(self, state: Any) -> Any:

@@ -9,7 +9,11 @@ from metro_jax.method import METRO
 
 
 def _alone(strategy: str) -> Method:
-    changes = {"search.evosax": strategy, "refinement.steps": 0}
+    changes = {
+        "search.evosax": strategy,
+        "search.de.finalists": 1.0,
+        "refinement.steps": 0,
+    }
     names = "default", "quick", "paper"
     presets = {name: changed(METRO.presets[name], changes) for name in names}
     # In so few generations, small steps would hardly leave the clone.

@@ -6,7 +6,7 @@ import pytest
 from dtr_jax.learning.networks import MLP, init_params, mlp_head
 from metro_jax import DEConfig, generation, init
 from metro_jax.evolution import ask, coin_flips, partners
-from metro_jax.fitness import MeanMerit
+from metro_jax.fitness import MeanMerit, Screen
 from metro_jax.refinement import hand_over
 
 KEY = jax.random.key(0)
@@ -113,3 +113,39 @@ def test_the_hand_over_keeps_every_choice():
     evolved = init_params(MLP((64, 64), 25), jax.random.key(1), features)
     q = hand_over(KEY, evolved, 0.02)(features)
     np.testing.assert_array_equal(q.argmax(1), mlp_head(evolved)(features).argmax(1))
+
+
+def test_only_the_trials_that_the_screen_favours_can_win():
+    population = jax.random.normal(jax.random.key(0), (20, 3))
+    config = DEConfig(finalists=0.25, rescore=False)
+
+    def fitness(x, key):
+        return -jnp.square(x).sum()
+
+    def after(screen, config=config):
+        state = init(jax.random.key(1), population, fitness, config)
+        step = jax.jit(
+            lambda key: generation(key, state, fitness, config, screen=screen)
+        )
+        return state.fitness, step(jax.random.key(2))[0]
+
+    before, everyone = after(None)
+    gain = everyone.fitness - before
+    assert (gain > 0).sum() > 5
+    exact = after(fitness)[1]
+    np.testing.assert_array_equal(exact.fitness > before, gain >= np.sort(gain)[-5])
+    np.testing.assert_allclose(exact.fitness, -np.square(exact.population).sum(1), 1e-6)
+    misled = after(lambda x, key: -fitness(x, key))[1]
+    np.testing.assert_array_equal(misled.population, population)
+
+
+def test_the_screens_parts_add_up_to_the_fitness():
+    generator = np.random.default_rng(0)
+    features, merit = generator.normal(size=(2, 70, 3)).astype("f")
+    table = features, merit, generator.random((70, 3)) < 0.8
+    params = init_params(MLP((4,), 3), jax.random.key(0), features)
+    keys = jax.random.split(jax.random.key(0), 200)
+    parts = np.unique(jax.vmap(Screen.create(*table), (None, 0))(params, keys))
+    assert len(parts) == 14
+    whole = MeanMerit.create(*table)(params, keys[0])
+    np.testing.assert_allclose(parts.sum(), whole, atol=1e-6)
