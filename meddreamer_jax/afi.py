@@ -82,8 +82,10 @@ def integrate(folded: Weights, reading: Reading) -> Float[Array, "*batch unit"]:
         first, second = np.triu_indices(features, 1)
         left = (2 * first[:, None] + [0, 0, 1, 1]).ravel()
         right = (2 * second[:, None] + [0, 1, 0, 1]).ravel()
-        # With the batch last, each gather copies whole rows.
-        total += (x.T[left] * x.T[right]).T @ folded["pair"].reshape(-1, units)
+        # With the batch last, each gather copies whole rows. The weights are transposed
+        # for real: folded into the product, that selects a slower routine.
+        kernel = jax.lax.optimization_barrier(folded["pair"].reshape(-1, units).T)
+        total += jax.lax.optimization_barrier(kernel @ (x.T[left] * x.T[right])).T
     if "pooled" in folded:
         # The sum over pairs is half of (the square of the sum - the sum of squares).
         embedding = folded["embedding"]

@@ -50,14 +50,17 @@ def project(
     Its gradients are those of the straight-through estimator,
     `one_hot + chances - stop_gradient(chances)`.
     """
-    form = by_device(cpu=_sum_of_rows, accelerator=_one_hot_product)
-    return form(jnp.asarray(kernel), classes)
+    return _rows(jnp.asarray(kernel), classes)
+
+
+def _rows(kernel: Array, classes: Classes) -> Array:
+    return by_device(cpu=_sum_of_rows, accelerator=_one_hot_product)(kernel, classes)
 
 
 def _sum_of_rows(kernel: Array, classes: Classes) -> Array:
     rows = (
         table.at[classes[..., index]].get(mode="clip", wrap_negative_indices=False)
-        for index, table in enumerate(kernel)
+        for index, table in enumerate(jnp.unstack(kernel))
     )
     return sum(rows, start=jnp.zeros(())).astype(kernel.dtype)
 
@@ -79,7 +82,7 @@ def _project_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     value = project(*primals)
     terms = []
     if not isinstance(kernel_dot, SymbolicZero):
-        terms.append(_one_hot_product(kernel_dot, classes))
+        terms.append(_rows(kernel_dot, classes))
     if chances_dot is not None and not isinstance(chances_dot, SymbolicZero):
         terms.append(_product(kernel, chances_dot))
     return value, sum(terms, start=jnp.zeros_like(value))

@@ -34,7 +34,7 @@ from meddreamer_jax.rssm import WorldModel
 from meddreamer_jax.stream import stream_of
 
 GRADIENT_CLIP = 100.0
-CPU_STARTS = 400  # Imagined at once, so that their activations stay in cache.
+CPU_STARTS = 160  # Imagined at once, so that their activations stay in cache.
 # The reward that one unit of a soft rule's price takes away. It is about what one
 # logit of the critic's target policy is worth.
 REWARD_PER_LOGIT = 0.003

@@ -9,6 +9,7 @@ from flax import linen as nn
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from dtr_jax.learning.splitting import as_rows, from_rows
 from dtr_jax.policy.heads import Head
 from meddreamer_jax import afi, twohot
 from meddreamer_jax.afi import Reading
@@ -84,9 +85,9 @@ def observe(
     """
     chex.assert_rank(previous_action, 2)
     chex.assert_equal_shape_prefix([previous_action, *readings], 2)
-    encoded = model.part("encoder")(
-        afi.integrate(afi.fold(model.params["afi"]), readings)
-    )
+    shape = previous_action.shape
+    integrated = afi.integrate(afi.fold(model.params["afi"]), as_rows(readings, shape))
+    encoded = from_rows(model.part("encoder")(integrated), shape)
 
     def step(state: Latent, row: tuple[Array, Array, Array]) -> tuple[Latent, Latent]:
         key, action, encoded = row

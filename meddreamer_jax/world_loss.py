@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jaxtyping import Array, Bool, Float, Int
 
+from dtr_jax.learning.splitting import as_rows
 from dtr_jax.learning.stage import Metrics
 from meddreamer_jax import twohot
 from meddreamer_jax.afi import Reading
@@ -33,6 +34,8 @@ def world_loss(
     dynamics        max(free nats, KL(stop_gradient(posterior) || prior))
     representation  max(free nats, KL(posterior || stop_gradient(prior)))
     """
+    # With one batch axis, the weights' gradients need no transposed copy.
+    states, batch = as_rows((states, batch), batch.reward.shape)
     assert states.chances is not None
     posterior, prior = states.chances, model.part("prior")(states.recurrent)
     kl = model.family.kl
