@@ -31,7 +31,7 @@ def estimate(
     fit = QFit(value[episodes.offsets[:-1]], residual, np.zeros(len(episodes)))
     ratio = logged.policy[taken] / logged.propensity
     estimators = Estimators(episodes, ratio, Resamples(episodes.patient))
-    draws = estimators(logged.reward, discount, fit)
+    (draws,) = estimators((logged.reward, discount, fit))
     return {name: Interval.of_draws(each) for name, each in draws.items()}
 
 
@@ -43,7 +43,11 @@ def estimation(sizes: jobs.EstimationSizes) -> timing.Step:
 
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
-    return [timing.Form("all seven", partial(estimation, job.sizes))]
+    return [
+        timing.Form(
+            "all seven", partial(estimation, job.sizes), 1, timing.KEEP_FREED_MEMORY
+        )
+    ]
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ any float32 can.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
@@ -94,22 +94,17 @@ class Estimators:
 
         return np.nan_to_num(np.exp(2 * log_total(1) - log_total(2)))
 
-    def __call__(self, reward: PerStep, discount: float, fit: QFit) -> dict[str, Draws]:
-        """Every estimate, and under "logged" and "weight" the means of G and W."""
-        return self.each([(reward, discount, fit)])[0]
-
     @np.errstate(all="ignore")  # 0/0 marks an estimate that is undefined on a draw.
-    def each(self, asked: Sequence[Asked]) -> list[dict[str, Draws]]:
-        """The same for several rewards, which share the work on the weights."""
-        decayed = []
+    def __call__(self, *asked: Asked) -> list[dict[str, Draws]]:
+        """For each reward every estimate, and under "logged" and "weight" the means of
+        G and W. The rewards share the work on the weights."""
+        pairs = []
         for reward, discount, fit in asked:
             decay = (discount ** np.arange(len(self._shift)))[self._position]
-            decayed += [decay * reward, decay * fit.residual]
-        normalised = self._normalised(decayed)
-        return [
-            self._estimates(fit, decayed[2 * n : 2 * n + 2], normalised[2 * n :][:2])
-            for n, (_, _, fit) in enumerate(asked)
-        ]
+            pairs.append((decay * reward, decay * fit.residual))
+        normalised = np.split(self._normalised([*chain(*pairs)]), len(pairs))
+        fits = (fit for _, _, fit in asked)
+        return list(map(self._estimates, fits, pairs, normalised))
 
     def _estimates(
         self, fit: QFit, decayed: Sequence[PerStep], normalised: np.ndarray

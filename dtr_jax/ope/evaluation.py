@@ -188,7 +188,7 @@ class Evidence:
             (reward, discount, fitted.of(stays, column, group))
             for column, (reward, discount) in enumerate(self._rewards.values())
         ]
-        draws = dict(zip(self._rewards, estimators.each(asked), strict=True))
+        draws = dict(zip(self._rewards, estimators(*asked), strict=True))
         patients, ess = len(set(stays.patient[member])), estimators.ess
         weight = Interval.of_draws(draws[RETURN]["weight"])
         doubts = list(doubts_about_sample(patients, ess, weight))

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 RESAMPLES = 1000
 BLOCK = 100  # Resamples held at once.
+TILE = 512  # Patients summed at once, which keeps their terms in cache.
 DENSE_SHARE = 1 / 16  # Above this share of non-zeros, a dense product is the faster.
 
 Draws = Float[np.ndarray, " draw"]  # On the data, then on each resample.
@@ -75,13 +76,13 @@ class Resamples:
         return sums
 
     def _sums(self, pooled: np.ndarray) -> Float[np.ndarray, "term draw"]:
-        counts, size = self._counts, len(self._counts)
-        blocks = [
-            pooled[: size - turn].T @ counts[turn:]
-            + pooled[size - turn :].T @ counts[:turn]
-            for turn in self._turns
-        ]
-        return np.column_stack([pooled.sum(axis=0), *blocks])
+        """Each tile of counts meets the patients of every turn in one product."""
+        seats = np.arange(len(pooled))[:, None] - self._turns
+        sums = np.zeros((len(self._turns) * pooled.shape[1], BLOCK))
+        for start in range(0, len(pooled), TILE):
+            turned = pooled.take(seats[start : start + TILE], axis=0)
+            sums += turned.reshape(len(turned), -1).T @ self._counts[start:][:TILE]
+        return np.column_stack([pooled.sum(axis=0), *np.split(sums, len(self._turns))])
 
     def _sparse_sums(self, pooled: csr_array) -> Float[np.ndarray, "term draw"]:
         """One product, with a row for each term at each turn of the circle."""

@@ -18,7 +18,7 @@ def draws_of(episodes, ratio, fit=None, member=None):
         episodes, np.array(ratio, float), Resamples(episodes.patient), member
     )
     fit = fit or QFit(zeros, episodes.reward, zeros)
-    return estimators, estimators(episodes.reward, episodes.task.discount, fit)
+    return estimators, estimators((episodes.reward, episodes.task.discount, fit))[0]
 
 
 def estimate(*arguments):
@@ -150,7 +150,7 @@ def test_several_rewards_at_once_equal_each_alone():
         for n, discount in enumerate([0.5, 1.0])
     ]
     estimators, _ = draws_of(episodes, ratio)
-    np.testing.assert_equal(estimators.each(asked), [estimators(*x) for x in asked])
+    np.testing.assert_equal(estimators(*asked), [estimators(x)[0] for x in asked])
 
 
 def test_weights_past_float64_leave_the_weighted_estimates_right():
