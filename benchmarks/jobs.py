@@ -52,9 +52,11 @@ class ImaginationSizes:
 
 @dataclass(frozen=True, kw_only=True)
 class EvolutionSizes:
-    """One generation of rand/1/bin differential evolution over ReLU MLPs."""
+    """Differential evolution over ReLU MLPs: one generation of rand/1/bin, or with a
+    `goal`, each side's own search until a member is that fit."""
 
     states: int
+    goal: float | None = None
     population: int = 100
     features: int = 46
     hidden: tuple[int, ...] = (64, 64)
@@ -112,6 +114,7 @@ class Job:
     size: str
     peer: str
     sizes: Sizes | None
+    target: float = 2  # Times as fast as the peer.
     small: bool = False
     stand_in: str | None = None  # The job to compare with, if the peer lacks this one.
     dtype: str = "float32"
@@ -128,7 +131,7 @@ class Job:
 def _jobs(name: str, peer: str, sizes: dict[str, Sizes], **options: Any) -> list[Job]:
     """The small size, then the large one."""
     return [
-        Job(name, size, peer, sizes[size], small, **options)
+        Job(name, size, peer, sizes[size], small=small, **options)
         for size, small in zip(sizes, (True, False), strict=True)
     ]
 
@@ -141,6 +144,8 @@ _DREAMS: dict[str, Sizes] = {
     "200x5": ImaginationSizes(starts=200, horizon=5),
     "3200x15": ImaginationSizes(starts=3200, horizon=15),
 }
+_SEARCHES = {f"100x{n}": EvolutionSizes(states=n) for n in (4096, 44_400)}
+GOAL = 0.5  # What evosax's better strategy reaches in METRO-RL's 200 generations.
 JOBS = (
     *_jobs("world_model", "sheeprl", {**_WORLDS}),
     *_jobs(
@@ -148,8 +153,9 @@ JOBS = (
         "sheeprl",
         {size: replace(sizes, afi=True) for size, sizes in _WORLDS.items()},
         stand_in="world_model",
+        target=1.5,
     ),
-    *_jobs("imagination", "sheeprl", _DREAMS),
+    *_jobs("imagination", "sheeprl", _DREAMS, target=3),
     *_jobs(
         "imagination",
         "sheeprl",
@@ -161,19 +167,18 @@ JOBS = (
     *_jobs(
         "evolution",
         "evosax",
-        {f"100x{states}": EvolutionSizes(states=states) for states in (4096, 44_400)},
+        {size: replace(sizes, goal=GOAL) for size, sizes in _SEARCHES.items()},
     ),
-    *_jobs(
-        "q_learning",
-        "d3rlpy",
-        {f"256x2x{n}": QLearningSizes(hidden=(n, n)) for n in (64, 256)},
-    ),
+    *_jobs("generation", "evosax", {**_SEARCHES}, target=1),
+    Job("q_learning", "256x2x64", "d3rlpy", QLearningSizes(hidden=(64, 64)), 12, True),
+    Job("q_learning", "256x2x256", "d3rlpy", QLearningSizes(hidden=(256, 256)), 5),
     *_jobs(
         "dtw",
         "dtaidistance",
         {f"{stays}x{stays}": WarpingSizes(stays=stays) for stays in (100, 1000)},
         peer_dtype="float64",
         module="benchmarks.our_dtw",
+        target=4,
     ),
     *_jobs(
         "ope",

@@ -24,7 +24,7 @@ from meddreamer_jax.phases import Exploration
 from meddreamer_jax.rssm import WorldModel
 from meddreamer_jax.world_stage import WorldStage
 from metro_jax import evolution, refinement
-from metro_jax.fitness import MeanMerit
+from metro_jax.fitness import MeanMerit, Screen
 from metro_jax.method import PRESETS as METRO
 from metro_jax.niches import Niches
 from metro_jax.replay import replay_pools
@@ -70,8 +70,10 @@ def imagination(sizes: jobs.ImaginationSizes, dtype: str) -> Prepared:
 
 
 def search(sizes: jobs.EvolutionSizes, _: str) -> Prepared:
-    stage = Search(METRO["paper"].search, CRITIC, METRO["paper"].similarity)
-    fitness = MeanMerit.create(*jax.device_put(jobs.fitness_table(sizes)))
+    preset = METRO["default" if sizes.goal else "paper"]
+    stage = Search(preset.search, CRITIC, preset.similarity)
+    table = jax.device_put(jobs.fitness_table(sizes))
+    fitness, screen = MeanMerit.create(*table), Screen.create(*table)
     population = {
         f"layer{index}": {"kernel": layer.weights, "bias": layer.bias}
         for index, layer in enumerate(jobs.initial_population(sizes))
@@ -79,7 +81,7 @@ def search(sizes: jobs.EvolutionSizes, _: str) -> Prepared:
     state = evolution.init(KEY, jax.device_put(population), fitness, stage.config.de)
     clusters = stage.similarity.clusters
     niches = Niches(jnp.linspace(0, 1, clusters), jnp.ones((clusters, clusters)))
-    return stage, state, SearchInputs(fitness, None, niches, None, None)
+    return stage, state, SearchInputs(fitness, None, niches, None, None, screen)
 
 
 def q_learning(sizes: jobs.QLearningSizes, _: str) -> Prepared:
@@ -109,7 +111,8 @@ SET_UPS = {
     "world_model": (world_model, 2),
     "world_model_afi": (world_model, 2),
     "imagination": (imagination, 1),
-    "evolution": (search, 4),
+    "evolution": (search, 8),
+    "generation": (search, 4),
     "q_learning": (q_learning, 200),
 }
 GPU_STEPS = 5  # Times as many.
@@ -121,13 +124,14 @@ def build(job: jobs.Job, steps: int) -> timing.Step:
     state, inputs = jax.device_put((jax.tree.map(np.array, state), inputs))
     zeros, done = zero_metrics(stage, KEY, state, inputs), 0
 
-    def call() -> None:
+    def call() -> float | None:
         nonlocal state, done
         span = (done, done + steps)
         state, _ = jax.block_until_ready(
             compiled_advance()(stage, KEY, state, inputs, span, zeros)
         )
         done += steps
+        return float(state.fitness.max()) if job.name == "evolution" else None
 
     return timing.Counted(
         call, product_flops(type(stage).step, stage, KEY, state, inputs)
@@ -136,7 +140,8 @@ def build(job: jobs.Job, steps: int) -> timing.Step:
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
     steps = SET_UPS[job.name][1] * (1 if device == "cpu" else GPU_STEPS)
-    return [timing.Form("train", partial(build, job, steps), steps)]
+    goal, memory = getattr(job.sizes, "goal", None), timing.KEEP_FREED_MEMORY
+    return [timing.Form("train", partial(build, job, steps), steps, memory, goal)]
 
 
 if __name__ == "__main__":

@@ -22,7 +22,12 @@ def product(side: int, dtype: str) -> timing.Step:
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
     """A step is 10^9 operations, so that sides can be compared."""
     return [
-        timing.Form(str(side), partial(product, side, job.dtype), 2 * side**3 / 1e9)
+        timing.Form(
+            str(side),
+            partial(product, side, job.dtype),
+            2 * side**3 / 1e9,
+            timing.KEEP_FREED_MEMORY,
+        )
         for side in SIDES[device]
     ]
 

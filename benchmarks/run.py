@@ -34,7 +34,7 @@ def row_of(
     peak: timing.Result,
     peer: timing.Result | None = None,
 ) -> timing.Result:
-    row = {"job": job.name, "size": job.size, "dtype": job.dtype}
+    row = {"job": job.name, "size": job.size, "dtype": job.dtype, "target": job.target}
     row |= {name: ours[name] for name in FIGURES}
     gflops, most = ours["flops"] / ours["seconds"] / 1e9, 1 / peak["seconds"]
     row |= {"flops": ours["flops"], "peak_gflops": most, "share_of_peak": gflops / most}
@@ -61,7 +61,10 @@ def cells(row: timing.Result) -> dict[str, str]:
         only = f"; {row['peer_dtype']} only" * (row["peer_dtype"] != row["dtype"])
         shown["Peer"] = f"{row['peer']} ({row['peer_form']}{only})"
         shown["Peer, ms"] = f"{1e3 * row['peer_seconds']:.4g}"
-        shown["Ratio"] = f"{row['peer_seconds'] / row['seconds']:.2f}x"
+        ratio = row["peer_seconds"] / row["seconds"]
+        shown["Ratio"], shown["Target"] = f"{ratio:.2f}x", f"{row['target']}x"
+        share = row["share_of_peak"]
+        shown["At the peak"] = f"{ratio / share:.1f}x" if share else ""
     return shown | {
         "First call, s": both("first_call_seconds", 1),
         "Peak MiB": both("peak_mib", 0),

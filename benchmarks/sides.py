@@ -5,6 +5,7 @@ neither peak memory nor compiled code from another.
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -32,7 +33,7 @@ class Side(NamedTuple):
 
 def time_sides(sides: Sequence[Side], together: bool) -> dict[Side, timing.Result]:
     """Each side's fastest form, with all its forms under "forms". A side that
-    fails in any form is left out.
+    fails in any form, or stalls in all, is left out.
 
     Forms are always timed one at a time. With `together` they first all compile at
     once, which takes many cores and much memory, and slows their first calls.
@@ -49,18 +50,22 @@ def time_sides(sides: Sequence[Side], together: bool) -> dict[Side, timing.Resul
             timed[side][name] = result = json.loads(
                 _read_up_to(child, '{"seconds"') or "{}"
             )
-            took = f"{1e3 * result['seconds']:.4g} ms" if result else "FAILED"
+            took = "stalled" if result else "FAILED"
+            if result.get("seconds"):
+                took = f"{1e3 * result['seconds']:.4g} ms"
             print(*side.command[2:], name, took, file=sys.stderr)
             child.kill()  # Its tidying up would compete with the next.
             child.wait()
     # Skipping a failed form could hide the fastest one and flatter the other side.
     return {
-        side: _fastest(found) for side, found in timed.items() if all(found.values())
+        side: _fastest(found)
+        for side, found in timed.items()
+        if all(found.values()) and any(form["seconds"] for form in found.values())
     }
 
 
 def _fastest(forms: dict[str, timing.Result]) -> timing.Result:
-    best = min(forms, key=lambda name: forms[name]["seconds"])
+    best = min(forms, key=lambda name: forms[name]["seconds"] or math.inf)
     return {"form": best, **forms[best], "forms": forms}
 
 

@@ -12,6 +12,7 @@ module, so it needs only NumPy.
 
 import argparse
 import json
+import math
 import os
 import statistics
 import sys
@@ -27,6 +28,10 @@ Result = dict[str, Any]
 
 READY = "READY"
 MIN_REPEATS = 3
+PATIENCE, LEAST_GAIN = (
+    10,
+    0.01,
+)  # A search that gains less in so many calls has stalled.
 WARM_UP_SHARE = 0.2
 BUDGET = {"cpu": 5.0, "cuda": 0.7}  # Seconds of repeats for each form.
 
@@ -41,12 +46,16 @@ class Form:
 
     `build` does the untimed set-up and returns the step. The step carries its own
     state from call to call, and returns only once its results are computed.
+
+    A form with a `goal` is a search, whose step returns the best fitness so far. It is
+    timed once, from its second call until it reaches the goal.
     """
 
     name: str
     build: Callable[[], Step]
     steps_per_call: float = 1
     environment: Mapping[str, str] = field(default_factory=dict)
+    goal: float | None = None
 
 
 @dataclass(frozen=True)
@@ -76,16 +85,25 @@ def measure(form: Form, budget: float) -> Result:
     """
     step = form.build()
     (first_call,) = _repeat(step, at_least=1, budget=0.0)
-    step()  # PyTorch records its CUDA graphs on a later call.
+    if form.goal is None:
+        step()  # PyTorch records its CUDA graphs on a later call.
     print(READY, flush=True)
     sys.stdin.read()
-    _repeat(step, at_least=1, budget=WARM_UP_SHARE * budget)
-    durations = _repeat(step, at_least=MIN_REPEATS, budget=budget)
+    flops = step.flops if isinstance(step, Counted) else None
+    if form.goal is None:
+        _repeat(step, at_least=1, budget=WARM_UP_SHARE * budget)
+        durations = _repeat(step, at_least=MIN_REPEATS, budget=budget)
+        seconds = statistics.median(durations) / form.steps_per_call
+    else:
+        durations = _search(step, form.goal)
+        # The first call counts too, without its compilation.
+        seconds = durations and sum(durations) + statistics.median(durations)
+        flops = flops and flops * (len(durations) + 1) * form.steps_per_call
     return {
-        "seconds": statistics.median(durations) / form.steps_per_call,
+        "seconds": seconds or None,
         "first_call_seconds": first_call,
         "peak_mib": usage.peak_mib(),
-        "flops": step.flops if isinstance(step, Counted) else None,
+        "flops": flops,
         "repeats": len(durations),
     }
 
@@ -105,6 +123,18 @@ def main(forms_of: Callable[[jobs.Job, str], Sequence[Form]]) -> None:
     else:
         result = {name: form.environment for name, form in forms.items()}
     print(json.dumps(result), flush=True)
+
+
+def _search(step: Callable[[], Any], goal: float) -> list[float]:
+    """The calls' durations, or none if the search stalls short of the goal."""
+    durations, found = [], [-math.inf] * PATIENCE
+    while found[-1] < goal:
+        start = time.perf_counter()
+        found.append(step())
+        durations.append(time.perf_counter() - start)
+        if found[-1] < min(goal, found[-1 - PATIENCE] + LEAST_GAIN):
+            return []
+    return durations
 
 
 def _repeat(step: Step, at_least: int, budget: float) -> list[float]:

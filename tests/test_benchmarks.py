@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks import jobs, run
+from benchmarks import jobs, run, timing
 from benchmarks.flops import product_flops
 from benchmarks.shapes import Shape, table
 
@@ -34,6 +34,12 @@ def test_every_job_has_a_small_size_and_a_share_of_the_peak(monkeypatch, tmp_pat
     rows = json.loads((tmp_path / "bench.json").read_text())
     assert sorted(row["job"] for row in rows) == sorted({job.name for job in jobs.JOBS})
     assert [row["share_of_peak"] for row in rows] == pytest.approx([0.25] * len(rows))
+
+
+def test_a_search_is_timed_to_its_goal_and_not_at_all_if_it_stalls():
+    rising = iter([0.1, 0.3, 0.5, 0.7])
+    assert len(timing._search(lambda: next(rising), 0.5)) == 3
+    assert timing._search(lambda: 0.4, 0.5) == []
 
 
 def test_a_made_up_table_has_its_shape():

@@ -1,4 +1,4 @@
-"""Time a generation of evosax's differential evolution on the `evolution` job."""
+"""Time evosax's differential evolution on the `evolution` and `generation` jobs."""
 
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from benchmarks import jobs, timing
 Policy = tuple[jobs.Layer, ...]
 
 # How many members to score at once. Each divides the population.
-BATCH_SIZES = {"cpu": (2, 4, 10, 20), "cuda": (10,)}
+BATCH_SIZES = {"cpu": (2, 4, 10), "cuda": (10,)}
 GENERATIONS_PER_CALL = 4  # So that the host can run ahead of the device.
 
 
@@ -27,14 +27,17 @@ def fitness(policy: Policy, table: jobs.FitnessTable) -> jax.Array:
     return jnp.take_along_axis(table.advantage, chosen, axis=1).mean()
 
 
-def evolution(sizes: jobs.EvolutionSizes, batch_size: int | None) -> timing.Step:
-    """`batch_size` members are scored at once; `None` is one, without a batch axis."""
+def evolution(
+    sizes: jobs.EvolutionSizes, batch_size: int | None, from_best: bool = False
+) -> timing.Step:
+    """`batch_size` members are scored at once; `None` is one, without a batch axis.
+    The base vector is a random member, or as evosax's default has it, the best."""
     table = jax.device_put(jobs.fitness_table(sizes))
     population = jax.device_put(jobs.initial_population(sizes))
     member = jax.tree.map(lambda leaf: leaf[0], population)
     search = DifferentialEvolution(sizes.population, member)
     params = search.default_params.replace(
-        elitism=False,  # A random base vector, where the default takes the best.
+        elitism=from_best,
         differential_weight=sizes.mutation_scale,
         crossover_rate=sizes.crossover_rate,
     )
@@ -63,13 +66,24 @@ def evolution(sizes: jobs.EvolutionSizes, batch_size: int | None) -> timing.Step
         nonlocal key, state
         for _ in range(GENERATIONS_PER_CALL):
             key, state = generation(key, state, table)
-        return jax.block_until_ready(state)
+        return -float(jax.block_until_ready(state).best_fitness)
 
     return step
 
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
     sizes = job.sizes
+    if sizes.goal:  # With the batch size that is fastest in the `generation` job.
+        batch_size = {"cpu": None, "cuda": sizes.population}[device]
+        return [
+            timing.Form(
+                strategy,
+                partial(evolution, sizes, batch_size, strategy == "best/1/bin"),
+                environment=timing.KEEP_FREED_MEMORY,
+                goal=sizes.goal,
+            )
+            for strategy in ("rand/1/bin", "best/1/bin")
+        ]
     batch_sizes = {
         "map": None,
         **{f"map_{batch_size}": batch_size for batch_size in BATCH_SIZES[device]},
