@@ -12,7 +12,6 @@ from dtr_jax.learning.training_data import Problem
 from dtr_jax.policy.history import History, Past
 from dtr_jax.policy.observation import Observation
 from dtr_jax.policy.scaler import Scaler
-from dtr_jax.policy.trackers import LastValues
 
 
 class Notes(NamedTuple):
@@ -28,8 +27,7 @@ class Scribe(struct.PyTreeNode):
 
     @classmethod
     def of(cls, problem: Problem, scaler: Scaler) -> "Scribe":
-        last_values = LastValues.create(scaler, problem.num_actions)
-        return cls(History.create(last_values, problem.task))
+        return cls(problem.history(scaler))
 
     @property
     def gain(self) -> Any:

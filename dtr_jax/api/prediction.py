@@ -8,10 +8,11 @@ import pandas as pd
 from dtr_jax.data.files import read_file
 from dtr_jax.data.reading import Source
 from dtr_jax.data.task import Task
+from dtr_jax.data.task_file import TaskSource
 from dtr_jax.data.writing import write_table
 from dtr_jax.errors import InputError
 from dtr_jax.paths import as_path
-from dtr_jax.runs.run import Run, TaskSource, load
+from dtr_jax.runs.run import Run, load
 
 
 def predict(

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Generator
 from contextlib import ExitStack, contextmanager
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,6 +13,7 @@ from dtr_jax.data.digest import digest, fingerprints_of
 from dtr_jax.data.extremes import check_rewards
 from dtr_jax.data.leaks import refuse_leaks
 from dtr_jax.data.reading import Source, read
+from dtr_jax.data.task_file import TaskSource
 from dtr_jax.errors import InputError
 from dtr_jax.learning.loop import Checkpoint, fit
 from dtr_jax.learning.masking import as_bound
@@ -30,7 +30,7 @@ from dtr_jax.runs.profiling import Profiler
 from dtr_jax.runs.recorder import Recorder
 from dtr_jax.runs.resuming import Request, claim
 from dtr_jax.runs.reusing import head_start
-from dtr_jax.runs.run import Run, TaskSource, load
+from dtr_jax.runs.run import Run, load
 from dtr_jax.runs.safety import bound_stages, describe_soft_rules
 from dtr_jax.settings import check_seed, plain
 
@@ -76,7 +76,7 @@ def train(
     refuse_leaks(episodes)
     join(coordinator, processes, process_id)
     team = Team.of(devices)
-    lender = load(Path(path)) if (path := learner.borrows(settings)) else None
+    lender = load(path) if (path := learner.borrows(settings)) else None
     manifest = Manifest(
         method=method,
         config=plain(settings),

@@ -17,6 +17,7 @@ from flax.serialization import msgpack_restore, msgpack_serialize
 from jax.experimental.multihost_utils import broadcast_one_to_all, process_allgather
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from dtr_jax.backend import first_device
 from dtr_jax.errors import InputError
 from dtr_jax.learning.splitting import AXIS, Tree
 
@@ -56,6 +57,7 @@ class Team:
     @classmethod
     def of(cls, devices: int) -> "Team":
         """The first `devices` devices of each process."""
+        first_device()  # Or JAX would fail to start with no word on what to install.
         found = [jax.local_devices(n) for n in range(jax.process_count())]
         most = min(map(len, found))
         if not 1 <= devices <= most:

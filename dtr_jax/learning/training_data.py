@@ -43,8 +43,11 @@ class Problem:
         return Prices.free(np.array([rule.limit for rule in self.task.soft_rules], "f"))
 
     def tracker(self, scaler: Scaler, history: bool) -> Tracker:
-        last_values = LastValues.create(scaler, self.num_actions)
-        return History.create(last_values, self.task) if history else last_values
+        found = self.history(scaler)
+        return found if history else found.last_values
+
+    def history(self, scaler: Scaler) -> History:
+        return History.create(LastValues.create(scaler, self.num_actions), self.task)
 
     def hard_rules(self, scaler: Scaler) -> Rules:
         return Rules(

@@ -26,6 +26,9 @@ class Recorder(Observer):
     ) -> None:
         begins = accumulate((stage.steps for stage in stages), initial=0)
         self._begins = dict(zip(stages, begins, strict=False))
+        self._ending = {
+            at + x.steps: x.name for x, at in self._begins.items() if x.steps
+        }
         self._bars, self._folder, self._profiler = bars, folder, profiler
         self._tasks: dict[Stage, TaskID] = {}
         self._saved_at = self._ended_at = time.monotonic()
@@ -57,7 +60,9 @@ class Recorder(Observer):
                 self._folder.save(checkpoint)
             self._saved_at = time.monotonic()
         if not checkpoint.progress:
-            self.seconds[[*checkpoint.results][-1]] = self._saved_at - self._ended_at
+            self.seconds[self._ending[checkpoint.step]] = (
+                self._saved_at - self._ended_at
+            )
             self._ended_at = self._saved_at
 
     def _is_due(self) -> bool:

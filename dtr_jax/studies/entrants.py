@@ -86,7 +86,7 @@ def _setting(
     learner, changes = find_method(method), fixed | point
     config = configure(learner, preset, None, changes)
     learner.stages(config)  # This resolves the names that a config holds.
-    lender = load(Path(path)).manifest if (path := learner.borrows(config)) else None
+    lender = load(path).manifest if (path := learner.borrows(config)) else None
     origin = lender and [lender.method, lender.config, lender.seed]
     described = json.dumps([method, essential(config), origin], sort_keys=True)
     text = ", ".join(
