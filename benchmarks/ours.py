@@ -111,7 +111,7 @@ SET_UPS = {
     "world_model": (world_model, 2),
     "world_model_afi": (world_model, 2),
     "imagination": (imagination, 1),
-    "evolution": (search, 8),
+    "evolution": (search, 4),
     "generation": (search, 4),
     "q_learning": (q_learning, 200),
 }
@@ -139,8 +139,9 @@ def build(job: jobs.Job, steps: int) -> timing.Step:
 
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
-    steps = SET_UPS[job.name][1] * (1 if device == "cpu" else GPU_STEPS)
     goal, memory = getattr(job.sizes, "goal", None), timing.KEEP_FREED_MEMORY
+    # A search looks at its fitness as often as the peer's does.
+    steps = SET_UPS[job.name][1] * (1 if device == "cpu" or goal else GPU_STEPS)
     return [timing.Form("train", partial(build, job, steps), steps, memory, goal)]
 
 

@@ -28,10 +28,8 @@ Result = dict[str, Any]
 
 READY = "READY"
 MIN_REPEATS = 3
-PATIENCE, LEAST_GAIN = (
-    10,
-    0.01,
-)  # A search that gains less in so many calls has stalled.
+# A search that gains less than this in so many calls has stalled.
+LEAST_GAIN, PATIENCE = 0.01, 10
 WARM_UP_SHARE = 0.2
 BUDGET = {"cpu": 5.0, "cuda": 0.7}  # Seconds of repeats for each form.
 

@@ -82,7 +82,9 @@ def _project_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     value = project(*primals)
     terms = []
     if not isinstance(kernel_dot, SymbolicZero):
-        terms.append(_rows(kernel_dot, classes))
+        # Its transpose adds row after row, which would stall in bfloat16.
+        exact = kernel.dtype == jnp.float32
+        terms.append((_rows if exact else _one_hot_product)(kernel_dot, classes))
     if chances_dot is not None and not isinstance(chances_dot, SymbolicZero):
         terms.append(_product(kernel, chances_dot))
     return value, sum(terms, start=jnp.zeros_like(value))

@@ -137,18 +137,18 @@ def generation(
         score_key = jax.random.wrap_key_data(state.key_data)
     trials = ask(ask_key, state, config, niches, repair)
     if screen is None or config.finalists == 1:
-        trials = init(score_key, trials, fitness, config)
+        found = score(score_key, trials, fitness, config)
     else:
         screen_key, size = jax.random.fold_in(ask_key, 1), len(state.fitness)
         new, old = (score(screen_key, x, screen, config) for x in (trials, state[0]))
         _, lead = jax.lax.top_k(new - old, math.ceil(config.finalists * size))
-        found = score(score_key, take(trials, lead), fitness, config)
-        trials = trials, jnp.full(size, -jnp.inf).at[lead].set(found)
+        finals = score(score_key, take(trials, lead), fitness, config)
+        found = jnp.full(size, -jnp.inf).at[lead].set(finals)
 
-    wins = (trials[1] >= state.fitness) & (trials[1] > -jnp.inf)
+    wins = (found >= state.fitness) & (found > -jnp.inf)
     population, scores = jax.tree.map(
         lambda trial, parent: jax.vmap(jnp.where)(wins, trial, parent),
-        trials[:2],
+        (trials, found),
         state[:2],
     )
     metrics = DEMetrics(scores.max(), scores.mean(where=scores > -jnp.inf), wins.mean())

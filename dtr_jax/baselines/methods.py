@@ -140,7 +140,11 @@ MBRL_EHR = Method(
     policy=q_learning.policy,
 )
 
-_QUICK_CRITIC = _QUICK_BEHAVIOUR | {"critic.waves": 384, "critic.steps": 3000}
+_QUICK_CRITIC = _QUICK_BEHAVIOUR | {
+    "critic.rehearsal_steps": 0,
+    "critic.waves": 384,
+    "critic.steps": 3000,
+}
 # With no neural critic beside it, it needs waves that read the previous action.
 _KERNEL = changed(critics.CriticAloneConfig(support=0.03), {"critic.memory_waves": 256})
 KERNEL_CRITIC = Method(

@@ -144,7 +144,10 @@ def _luck(key: PRNGKeyArray, model: Dynamics, cases: Cases) -> tuple[Array, ...]
     return jax.random.uniform(draw_key, going_on.shape), below - above, going_on
 
 
+def most_rows(stays: Episodes) -> int:
+    return min(MOST_ROWS, MOST_VALUES // len(stays.features))
+
+
 def _some(stays: Episodes) -> Episodes:
     """The first stays, which are in random order."""
-    most = min(MOST_ROWS, MOST_VALUES // len(stays.features))
-    return stays.take(stays.offsets[:-1] < most)
+    return stays.take(stays.offsets[:-1] < most_rows(stays))

@@ -165,7 +165,7 @@ def test_rehearsal_finds_the_dose_where_the_other_networks_learned_nothing(monke
     assert share > 0.1 > bold
 
 
-def test_rehearsal_needs_doses_many_rows_and_rewards_along_the_way():
+def test_rehearsal_needs_doses_many_rows_step_rewards_and_no_early_endings():
     def suits(frame, task=DOSED, config=REHEARSED):
         data = TrainingData.of(dtr.read(frame, task))
         return rehearsal.Rehearsal(config, STAGE.casebook).suits(data)
@@ -175,4 +175,7 @@ def test_rehearsal_needs_doses_many_rows_and_rewards_along_the_way():
     assert not suits(frame, config=CriticConfig())
     assert not suits(frame, task=Task())
     assert not suits(frame[:6000])
+    shorter = frame[frame.index % 60 != 59]
+    assert not suits(shorter)
+    assert suits(shorter.assign(terminal=shorter.index % 6 == 5))
     assert not suits(frame.assign(reward=frame.reward * (frame.index % 6 == 5)))

@@ -102,3 +102,9 @@ def test_the_two_hot_mean_is_taken_in_raw_space():
     mix = jnp.array([0.8, 0.2]) @ twohot.encode(jnp.array([15.0, -15.0]), 255)
     assert twohot.mean(jnp.log(mix)) == pytest.approx(9, abs=1e-4)  # 12 - 3
     assert twohot.mean(jnp.zeros(255)) == 0
+
+
+def test_a_bfloat16_gradient_sums_many_rows_without_stalling():
+    classes, kernel = np.zeros((2048, 1), int), jnp.ones((1, 2, 3), jnp.bfloat16)
+    found = jax.grad(lambda kernel: project(kernel, classes, None).sum())(kernel)
+    np.testing.assert_array_equal(found[0, :, 0].astype(float), [2048, 0])

@@ -52,10 +52,10 @@ class Critic(Instant):
     def init(
         self, key: PRNGKeyArray, data: TrainingData, results: Results
     ) -> tuple[Any, None]:
-        found = {}
+        fitted, found = Fitted.of(results), {}
         if self._rehearsal.suits(data):
             found["rehearsed"] = self._rehearsal.learn(key, data, results)
-        fitted = Fitted.of(results | {self.name: found})
+        fitted = fitted._replace(**found)
         cases = self.casebook.cases(data, results)[1]
         foreseen, error, noise = jax.device_get(
             self._evidence(fitted, cases, data.transitions[1])

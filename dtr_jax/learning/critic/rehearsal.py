@@ -15,7 +15,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from dtr_jax.data.episodes import Episodes
 from dtr_jax.learning.behaviour import Behaviour, rules_with_support
-from dtr_jax.learning.counterfactual import Script, replay, stage_replays
+from dtr_jax.learning.counterfactual import Script, most_rows, replay, stage_replays
 from dtr_jax.learning.critic.cases import Casebook, Cases, Values
 from dtr_jax.learning.critic.config import CriticConfig
 from dtr_jax.learning.critic.neural import NeuralCritic
@@ -38,6 +38,7 @@ OF_REPLAYS = CriticConfig(modesty=0.0003, weight_decay=0.1, caution=0.003)
 class _Network(NeuralCritic):
     """A single one, on the transitions under `results["rows"]`."""
 
+    name = "rehearsal"
     restraints = np.ones((1, 2), np.float32)
 
     def rows(self, data: TrainingData, results: Results) -> Transitions:
@@ -50,14 +51,15 @@ class Rehearsal:
     casebook: Casebook
 
     def suits(self, data: TrainingData) -> bool:
-        """The model needs doses. A replay ends as the logged stay did, so it teaches
-        nothing where all the reward comes at the end."""
+        """The model needs doses, and rewards along the way. A replay ends when the
+        logged stay did, so it could not show that a dose ends stays early."""
         stays = data.train
         return bool(
             self.config.rehearsal_steps
-            and len(stays.action) >= FEWEST_ROWS
+            and min(len(stays.action), most_rows(stays)) >= FEWEST_ROWS
             and stays.task.treatments
             and stays.reward[~stays.last].any()
+            and (stays.lengths[stays.terminal] == stays.lengths.max()).all()
         )
 
     def learn(self, key: PRNGKeyArray, data: TrainingData, results: Results) -> Any:
@@ -106,7 +108,7 @@ class Rehearsal:
         """The training stays under random actions, with the logged rewards still."""
         rules = rules_with_support(data.problem, results, self.casebook.support)
         real = np.asarray(script.real).T
-        seen, action, allowed = jax.tree.map(
+        seen, action, allowed, breaks = jax.tree.map(
             lambda x: np.asarray(x).swapaxes(0, 1)[real],
             _at_random(key, model, rules, script),
         )
@@ -114,7 +116,7 @@ class Rehearsal:
         tracker = data.problem.tracker(data.scaler, self.casebook.history)
         features = track(tracker, rows_of(stays))
         return stays, data.transitions[0]._replace(
-            features=features, action=action, allowed=allowed
+            features=features, action=action, allowed=allowed, breaks=breaks
         )
 
 
@@ -143,4 +145,5 @@ def _at_random(key: PRNGKeyArray, model: Dynamics, rules: Any, script: Script) -
     policy = Policy(rules.history, head, rules, greedy=False)
     script = script._replace(draw=jax.random.uniform(key, script.draw.shape))
     seen, advice, _, action = replay(model, policy, script)
-    return seen, action, advice.ruling.allowed
+    breaks = rules.constraints.soft_breaks(advice.ruling)
+    return seen, action, advice.ruling.allowed, breaks
