@@ -64,7 +64,9 @@ def fold(weights: Weights) -> Weights:
     if "pair" in weights:
         first, second = np.triu_indices(len(embedding), 1)
         products = embedding[first, :, None] * embedding[second, None]
-        folded["pair"] = products.reshape(len(first), 4, -1) @ weights["pair"]
+        pair = products.reshape(len(first), 4, -1) @ weights["pair"]
+        # Transposed for real: left to the product, that selects a slower routine.
+        folded["pair"] = jax.lax.optimization_barrier(pair.reshape(-1, pair.shape[2]).T)
     return folded
 
 
@@ -82,10 +84,9 @@ def integrate(folded: Weights, reading: Reading) -> Float[Array, "*batch unit"]:
         first, second = np.triu_indices(features, 1)
         left = (2 * first[:, None] + [0, 0, 1, 1]).ravel()
         right = (2 * second[:, None] + [0, 1, 0, 1]).ravel()
-        # With the batch last, each gather copies whole rows. The weights are transposed
-        # for real: folded into the product, that selects a slower routine.
-        kernel = jax.lax.optimization_barrier(folded["pair"].reshape(-1, units).T)
-        total += jax.lax.optimization_barrier(kernel @ (x.T[left] * x.T[right])).T
+        # With the batch last, each gather copies whole rows.
+        by_unit = folded["pair"] @ (x.T[left] * x.T[right])
+        total += jax.lax.optimization_barrier(by_unit).T
     if "pooled" in folded:
         # The sum over pairs is half of (the square of the sum - the sum of squares).
         embedding = folded["embedding"]

@@ -32,7 +32,11 @@ def lowered(function, *arguments):
 
 
 @pytest.mark.parametrize(
-    ("name", "more"), [("metro", {}), ("meddreamer", {"network.dtype": "bfloat16"})]
+    ("name", "more"),
+    [
+        ("metro", {"search.de.finalists": 0.5}),
+        ("meddreamer", {"network.dtype": "bfloat16"}),
+    ],
 )
 def test_every_stage_lowers(name, more, as_on_a_gpu):
     method, data = find_method(name), TrainingData.of(dtr.read(matching_game()))
