@@ -1,5 +1,6 @@
 """The world model: AFI, a recurrent state-space model and three heads (Eq. 2)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import chex
@@ -18,6 +19,7 @@ from meddreamer_jax.families import Family, family_of
 from meddreamer_jax.latent import Latent
 from meddreamer_jax.networks import Belief, Encoder, Sequence, StateHead, blank_state
 from meddreamer_jax.notes import Scribe
+from meddreamer_jax.recurrence import plain_scan
 
 
 class WorldModel(struct.PyTreeNode):
@@ -73,6 +75,7 @@ def observe(
     readings: Reading,
     previous_action: Int[Array, "time batch"],
     before: Latent | None = None,
+    scan: Callable[..., tuple] = plain_scan,
 ) -> Latent:
     """Sample the posterior state of every row of a [time, batch] block of stays.
 
@@ -89,10 +92,10 @@ def observe(
     integrated = afi.integrate(afi.fold(model.params["afi"]), as_rows(readings, shape))
     encoded = from_rows(model.part("encoder")(integrated), shape)
 
-    def step(state: Latent, row: tuple[Array, Array, Array]) -> tuple[Latent, Latent]:
-        key, action, encoded = row
-        recurrent = model.part("sequence")(state, action)
-        chances = model.part("posterior")(recurrent, encoded)
+    def step(heads: Any, state: Latent, row: tuple) -> tuple[Latent, Latent]:
+        (sequence, posterior), (key, action, encoded) = heads, row
+        recurrent = sequence(state, action)
+        chances = posterior(recurrent, encoded)
         state = Latent(recurrent, model.family.draw(key, chances), chances)
         return state, state
 
@@ -101,7 +104,8 @@ def observe(
         before = blank_state(model.config, batch)
     chances = jnp.zeros((*before.classes.shape, model.family.width))
     rows = jax.random.split(key, length), previous_action, encoded
-    return jax.lax.scan(step, Latent(*before[:2], chances), rows)[1]
+    heads = model.part("sequence"), model.part("posterior")
+    return scan(step, heads, Latent(*before[:2], chances), rows)[1]
 
 
 def _networks(

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dtr_jax.data.episodes import Episodes
+from dtr_jax.device import by_device
 from dtr_jax.learning.networks import Fitting
 from dtr_jax.learning.splitting import split
 from dtr_jax.learning.stage import Metrics, Results, Stage
@@ -18,6 +19,7 @@ from dtr_jax.policy.tracking import take, track
 from meddreamer_jax.config import NetworkConfig, WorldConfig
 from meddreamer_jax.latent import Latent
 from meddreamer_jax.networks import blank_state
+from meddreamer_jax.recurrence import deferring_scan, plain_scan
 from meddreamer_jax.rssm import WorldModel, observe
 from meddreamer_jax.stream import stream_of
 from meddreamer_jax.trackers import Sensor
@@ -113,8 +115,9 @@ class WorldStage(Stage):
         ahead = jnp.arange(self.config.length + 1)[:, None]
         index = (lanes.cursor + ahead) % len(stream.reward)
         batch = take(stream, index[:-1])
+        scan = by_device(cpu=deferring_scan, accelerator=plain_scan)
         states = observe(
-            key, model, batch.readings, batch.previous_action, lanes.before
+            key, model, batch.readings, batch.previous_action, lanes.before, scan
         )
         seen = Seen(index[:-1], states._replace(chances=None))
         lanes = Lanes(index[-1], take(seen.states, -1))
