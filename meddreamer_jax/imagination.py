@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from dtr_jax.learning.splitting import as_rows, from_rows
 from dtr_jax.policy.rules import Ruling
 from dtr_jax.policy.tracking import take
-from meddreamer_jax import twohot
+from meddreamer_jax import recall, twohot
 from meddreamer_jax.guard import Guard
 from meddreamer_jax.latent import Latent, draw
 from meddreamer_jax.rssm import WorldModel
@@ -46,19 +46,23 @@ def imagine(
     """
     guard, rulings = rules or (None, None)
 
-    def decide(state: Latent, ruling: Any) -> Array:
-        return guard.restrain(actor(state), ruling) if guard else actor(state)
+    def restrain(logits: Array, ruling: Any) -> Array:
+        return guard.restrain(logits, ruling) if guard else logits
+
+    def decide(state: Latent, sums: Any, ruling: Any) -> Array:
+        return restrain(recall.replay(actor, state, sums), ruling)
 
     def step(carry: tuple[Latent, Any], key: PRNGKeyArray) -> tuple[Any, tuple]:
         (state, watch), (action_key, state_key) = carry, jax.random.split(key)
         ruling = watch and watch.ruling
-        logits = jax.lax.stop_gradient(decide(state, ruling))
+        logits, sums = recall.record(actor, state)
+        logits, sums = jax.lax.stop_gradient((restrain(logits, ruling), sums))
         action = draw(action_key, jax.nn.softmax(logits))
         if ruling:  # A draw can fall past the rounded total, onto the last action.
             action = jnp.where(ruling.allowed[action], action, logits.argmax())
         after = transition(state_key, model, state, action)
         watch = guard and guard.follow(model, watch, action, after)
-        return (after, watch), (after, action, ruling)
+        return (after, watch), (after, action, sums, ruling)
 
     def rollout(start: Latent, ruling: Any, key: PRNGKeyArray) -> tuple:
         carry = start, guard and guard.open(model, start, ruling)
@@ -69,13 +73,13 @@ def imagine(
     first, rulings = _merge_axes(
         jax.lax.stop_gradient((starts._replace(chances=None), rulings)), len(batch)
     )
-    after, action, ruling = jax.vmap(rollout, out_axes=1)(
+    after, action, sums, ruling = jax.vmap(rollout, out_axes=1)(
         first, rulings, jax.random.split(key, count)
     )
     states = jax.tree.map(lambda a, b: jnp.concatenate([a[None], b]), first, after)
     # Only the recurrence is inside the scan. The heads take all its steps at once.
     steps = horizon, count
-    logits = jax.vmap(decide)(*as_rows((take(states, slice(-1)), ruling), steps))
+    logits = jax.vmap(decide)(*as_rows((take(states, slice(-1)), sums, ruling), steps))
     foreseen = foresee(model, as_rows(after, steps))
     logits, reward, goes_on = from_rows((logits, *foreseen), steps)
     dream = Dream(states, logits, action, reward, goes_on, ruling)
@@ -83,7 +87,8 @@ def imagine(
 
 
 def _merge_axes(tree: Any, axes: int) -> Any:
-    """Make the leading `axes` axes of every array into one."""
+    """Make the leading `axes` axes of every array into one. Unlike `as_rows`, it gives
+    a start the same place, and so the same key, on any number of devices."""
     return jax.tree.map(
         lambda x: x.reshape(math.prod(x.shape[:axes]), *x.shape[axes:]), tree
     )

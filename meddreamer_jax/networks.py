@@ -13,6 +13,7 @@ from dtr_jax.learning.splitting import as_rows, from_rows
 from meddreamer_jax.config import NetworkConfig
 from meddreamer_jax.families import Distribution, family_of
 from meddreamer_jax.latent import Latent, project
+from meddreamer_jax.recall import recalled
 
 
 class Network(nn.Module):
@@ -30,9 +31,10 @@ class Network(nn.Module):
 
     def deepen(self, first_layer: Array) -> Array:
         """The remaining hidden layers, given the first one before its activation."""
-        x = self.activate(first_layer)
-        for _ in range(self.config.layers - 1):
-            x = self.activate(self.dense(self.config.units, use_bias=False)(x))
+        x = self.activate(recalled(self, 0, first_layer))
+        for layer in range(1, self.config.layers):
+            x = self.dense(self.config.units, use_bias=False)(x)
+            x = self.activate(recalled(self, layer, x))
         return x
 
     def read_classes(self, state: Latent, units: int) -> Array:

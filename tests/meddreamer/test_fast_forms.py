@@ -1,5 +1,7 @@
 """Each fast kernel against its plain form."""
 
+from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import chex
@@ -9,10 +11,23 @@ import numpy as np
 import pytest
 import rlax
 
-from meddreamer_jax import NetworkConfig, Reading, afi, twohot
-from meddreamer_jax.latent import chances_of, draw, project
+from dtr_jax.learning.networks import init_params
+from dtr_jax.policy.heads import Head
+from meddreamer_jax import (
+    NetworkConfig,
+    Reading,
+    WorldModel,
+    afi,
+    imagine,
+    observe,
+    twohot,
+)
+from meddreamer_jax.latent import Latent, chances_of, draw, project
+from meddreamer_jax.networks import StateHead
+from meddreamer_jax.recurrence import deferring_scan, plain_scan
 
 KEYS = jax.random.split(jax.random.key(0), 5)
+TINY = NetworkConfig(afi=False, recurrent=6, categoricals=2, classes=4, units=5, bins=3)
 
 
 def assert_same_value_and_gradients(fast, plain, *arguments):
@@ -70,6 +85,37 @@ def test_row_gathers_equal_the_straight_through_product(batched):
         plain,
         kernel,
         chances_of(jax.random.normal(KEYS[2], (7, 3, 4))),
+    )
+
+
+@pytest.mark.parametrize("latent", ["categorical", "gaussian"])
+def test_deferred_weight_gradients_equal_those_of_a_plain_scan(latent):
+    config = replace(TINY, latent=latent)
+    values = jax.random.normal(KEYS[1], (4, 3, 2))
+    block = Reading(values, values, values > 0), np.array([[-1, 0, 2], [1, -1, 0]] * 2)
+
+    def states(scan, params):
+        found = observe(KEYS[3], WorldModel(params, config), *block, scan=scan)
+        return jnp.dstack([found.recurrent, found.chances.reshape(4, 3, -1)])
+
+    assert_same_value_and_gradients(
+        partial(states, deferring_scan),
+        partial(states, plain_scan),
+        WorldModel.create(KEYS[0], 2, 3, config).params,
+    )
+
+
+def test_a_replayed_actor_has_the_gradients_of_one_that_runs_again():
+    model, network = WorldModel.create(KEYS[0], 2, 3, TINY), StateHead(TINY, 3, False)
+    starts = Latent(jax.random.normal(KEYS[1], (4, 6)), jnp.ones((4, 2), int))
+
+    def logits(actor):
+        return imagine(KEYS[2], model, actor, starts, 3).logits
+
+    assert_same_value_and_gradients(
+        lambda params: logits(Head(network, params)),
+        lambda params: logits(lambda state: Head(network, params)(state)),
+        init_params(network, KEYS[3], starts),
     )
 
 
