@@ -1,5 +1,7 @@
 """The dueling network."""
 
+import jax
+import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
@@ -14,6 +16,13 @@ class Dueling(nn.Module):
 
     @nn.compact
     def __call__(self, features: Float[Array, "*batch input"]) -> Array:
-        advantage, hidden = self.advantage.with_hidden(features)
-        value = nn.Dense(1, kernel_init=nn.initializers.zeros, name="value")(hidden)
+        _, hidden = self.advantage.with_hidden(features)
+        last = self.advantage.variables["params"][f"layer{len(self.advantage.hidden)}"]
+        own = self.param(
+            "value", lambda _: jax.tree.map(lambda x: jnp.zeros_like(x[..., :1]), last)
+        )
+        # One product for both streams: a CPU is slow with V's single column.
+        both = jax.tree.map(lambda *parts: jnp.hstack(parts), last, own)
+        outputs = hidden @ both["kernel"] + both["bias"]
+        advantage, value = outputs[..., :-1], outputs[..., -1:]
         return value + self.scale * (advantage - advantage.mean(-1, keepdims=True))

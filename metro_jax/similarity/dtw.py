@@ -7,7 +7,7 @@ tile holds series of about one length, so a long series costs only its own pairs
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -149,7 +149,8 @@ def _tiles(
     series: Series, origin: Float[np.ndarray, " feature"], steps: int
 ) -> Iterator[tuple[Int[np.ndarray, " member"], Tile]]:
     """Tiles of about `steps` steps, in few enough shapes that few are compiled."""
-    lengths = series.lengths
+    # A CPU takes NumPy's arrays as they are, sooner than `device_put` returns.
+    lengths, place = series.lengths, by_device(cpu=tuple, accelerator=jax.device_put)
     bands = 2 ** np.ceil(np.log2(np.maximum(lengths, SHORT))).astype(int)
     for band in np.unique(bands):
         members = np.flatnonzero(bands == band)
@@ -161,5 +162,6 @@ def _tiles(
             filled = np.resize(chosen, size)
             rows = series.offsets[filled + 1] + np.arange(-length, 0)[:, None]
             real = rows >= series.offsets[filled]
-            values = (series.values[rows * real] - origin) * real[..., None]
-            yield chosen, Tile(*jax.device_put((values.astype(np.float32), real)))
+            values = (series.values.take(rows * real, 0) - origin) * real[..., None]
+            arrays: Any = values.astype(np.float32), real
+            yield chosen, Tile(*place(arrays))

@@ -115,6 +115,20 @@ def test_the_hand_over_keeps_every_choice():
     np.testing.assert_array_equal(q.argmax(1), mlp_head(evolved)(features).argmax(1))
 
 
+def test_dueling_adds_the_value_to_the_centred_advantages():
+    def layer(kernel, bias):
+        return {"kernel": jnp.array(kernel, float), "bias": jnp.array(bias, float)}
+
+    evolved = {
+        "layer0": layer([[1, -1]], [0, 0]),
+        "layer1": layer([[1, 4]] * 2, [0, 2]),
+    }
+    head = hand_over(KEY, evolved, 0.5)
+    head = head.replace(params=head.params | {"value": layer([[3], [7]], [1])})
+    # The hidden layer is (2, 0), so V = 7 and A = (2, 10).
+    np.testing.assert_allclose(head(jnp.array([2.0])), [5, 9])
+
+
 def test_only_the_trials_that_the_screen_favours_can_win():
     population = jax.random.normal(jax.random.key(0), (20, 3))
     config = DEConfig(finalists=0.25, rescore=False)
@@ -122,7 +136,7 @@ def test_only_the_trials_that_the_screen_favours_can_win():
     def fitness(x, key):
         return -jnp.square(x).sum()
 
-    def after(screen, config=config):
+    def after(screen):
         state = init(jax.random.key(1), population, fitness, config)
         step = jax.jit(
             lambda key: generation(key, state, fitness, config, screen=screen)
