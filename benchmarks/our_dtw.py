@@ -20,7 +20,9 @@ def warping(sizes: jobs.WarpingSizes) -> timing.Step:
 
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
-    return [timing.Form("kernel", partial(warping, job.sizes))]
+    return [
+        timing.Form("kernel", partial(warping, job.sizes), 1, timing.KEEP_JAX_MEMORY)
+    ]
 
 
 if __name__ == "__main__":

@@ -43,11 +43,7 @@ def estimation(sizes: jobs.EstimationSizes) -> timing.Step:
 
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
-    return [
-        timing.Form(
-            "all seven", partial(estimation, job.sizes), 1, timing.KEEP_FREED_MEMORY
-        )
-    ]
+    return [timing.Form("all seven", partial(estimation, job.sizes))]
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ SET_UPS = {
 GPU_STEPS = 5  # Times as many.
 
 
-def build(job: jobs.Job, steps: int) -> timing.Step:
+def build(job: jobs.Job, steps: int, goal: float | None) -> timing.Step:
     set_up, _ = SET_UPS[job.name]
     stage, state, inputs = set_up(job.sizes, job.dtype)
     state, inputs = jax.device_put((jax.tree.map(np.array, state), inputs))
@@ -131,7 +131,7 @@ def build(job: jobs.Job, steps: int) -> timing.Step:
             compiled_advance()(stage, KEY, state, inputs, span, zeros)
         )
         done += steps
-        return float(state.fitness.max()) if job.name == "evolution" else None
+        return float(state.fitness.max()) if goal else None
 
     return timing.Counted(
         call, product_flops(type(stage).step, stage, KEY, state, inputs)
@@ -139,10 +139,11 @@ def build(job: jobs.Job, steps: int) -> timing.Step:
 
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
-    goal, memory = getattr(job.sizes, "goal", None), timing.KEEP_FREED_MEMORY
+    goal, memory = getattr(job.sizes, "goal", None), timing.KEEP_JAX_MEMORY
     # A search looks at its fitness as often as the peer's does.
     steps = SET_UPS[job.name][1] * (1 if device == "cpu" or goal else GPU_STEPS)
-    return [timing.Form("train", partial(build, job, steps), steps, memory, goal)]
+    step = partial(build, job, steps, goal)
+    return [timing.Form("train", step, steps, memory, goal)]
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def forms(job: jobs.Job, device: str) -> list[timing.Form]:
             str(side),
             partial(product, side, job.dtype),
             2 * side**3 / 1e9,
-            timing.KEEP_FREED_MEMORY,
+            timing.KEEP_JAX_MEMORY,
         )
         for side in SIDES[device]
     ]

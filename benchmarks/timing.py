@@ -36,6 +36,8 @@ BUDGET = {"cpu": 5.0, "cuda": 0.7}  # Seconds of repeats for each form.
 # glibc hands large blocks back to the system when they are freed, so each step
 # pays page faults to get them again. It reads these settings only at start-up.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36)}
+# JAX allocates in threads, whose own arenas would still hand back blocks over 64 MiB.
+KEEP_JAX_MEMORY = KEEP_FREED_MEMORY | {"MALLOC_ARENA_MAX": "1"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Form:
     name: str
     build: Callable[[], Step]
     steps_per_call: float = 1
-    environment: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=KEEP_FREED_MEMORY.copy)
     goal: float | None = None
 
 
@@ -83,16 +85,15 @@ def measure(form: Form, budget: float) -> Result:
     """
     step = form.build()
     (first_call,) = _repeat(step, at_least=1, budget=0.0)
-    if form.goal is None:
-        step()  # PyTorch records its CUDA graphs on a later call.
-    print(READY, flush=True)
-    sys.stdin.read()
     flops = step.flops if isinstance(step, Counted) else None
     if form.goal is None:
+        step()  # PyTorch records its CUDA graphs on a later call.
+        _await_turn()
         _repeat(step, at_least=1, budget=WARM_UP_SHARE * budget)
         durations = _repeat(step, at_least=MIN_REPEATS, budget=budget)
         seconds = statistics.median(durations) / form.steps_per_call
     else:
+        _await_turn()
         durations = _search(step, form.goal)
         # The first call counts too, without its compilation.
         seconds = durations and sum(durations) + statistics.median(durations)
@@ -104,6 +105,11 @@ def measure(form: Form, budget: float) -> Result:
         "flops": flops,
         "repeats": len(durations),
     }
+
+
+def _await_turn() -> None:
+    print(READY, flush=True)
+    sys.stdin.read()
 
 
 def main(forms_of: Callable[[jobs.Job, str], Sequence[Form]]) -> None:

@@ -61,7 +61,6 @@ def forms(job: jobs.Job, device: str) -> list[timing.Form]:
             form,
             partial(q_learning, job.sizes, device, *option),
             steps_per_call=STEPS_PER_EPOCH,
-            environment=timing.KEEP_FREED_MEMORY,
         )
         for form, option in options.items()
     ]

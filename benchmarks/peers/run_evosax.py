@@ -12,7 +12,7 @@ from benchmarks import jobs, timing
 Policy = tuple[jobs.Layer, ...]
 
 # How many members to score at once. Each divides the population.
-BATCH_SIZES = {"cpu": (2, 4, 10), "cuda": (10,)}
+BATCH_SIZES = {"cpu": (2, 4, 10, 20), "cuda": (10,)}
 GENERATIONS_PER_CALL = 4  # So that the host can run ahead of the device.
 
 
@@ -79,7 +79,7 @@ def forms(job: jobs.Job, device: str) -> list[timing.Form]:
             timing.Form(
                 strategy,
                 partial(evolution, sizes, batch_size, strategy == "best/1/bin"),
-                environment=timing.KEEP_FREED_MEMORY,
+                environment=timing.KEEP_JAX_MEMORY,
                 goal=sizes.goal,
             )
             for strategy in ("rand/1/bin", "best/1/bin")
@@ -94,7 +94,7 @@ def forms(job: jobs.Job, device: str) -> list[timing.Form]:
             form,
             partial(evolution, sizes, batch_size),
             steps_per_call=GENERATIONS_PER_CALL,
-            environment=timing.KEEP_FREED_MEMORY,
+            environment=timing.KEEP_JAX_MEMORY,
         )
         for form, batch_size in batch_sizes.items()
     ]

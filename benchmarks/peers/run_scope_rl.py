@@ -47,7 +47,7 @@ def estimation(sizes: jobs.EstimationSizes) -> timing.Step:
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
     build = partial(estimation, job.sizes)
-    return [timing.Form("dr", build, environment=timing.KEEP_FREED_MEMORY)]
+    return [timing.Form("dr", build)]
 
 
 if __name__ == "__main__":

@@ -165,12 +165,7 @@ def build(job: jobs.Job, device: str, compiled: bool) -> timing.Step:
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
     return [
-        timing.Form(
-            form,
-            partial(build, job, device, compiled),
-            STEPS_PER_CALL[device],
-            timing.KEEP_FREED_MEMORY,
-        )
+        timing.Form(form, partial(build, job, device, compiled), STEPS_PER_CALL[device])
         for form, compiled in {"eager": False, "compiled": True}.items()
     ]
 
