@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from dtr_jax.data.episodes import NO_ACTION, Episodes
 from dtr_jax.learning.dynamics import Cases, Dynamics, fit_dynamics
+from dtr_jax.learning.loop import seed_from
 from dtr_jax.learning.training_data import TrainingData
 from dtr_jax.policy.observation import Observation
 from dtr_jax.policy.policy import Advice, Policy
@@ -76,7 +77,7 @@ def stage_replays(
     """The part of `data` to replay, a model fitted to it, and its training stays."""
     seed_key, luck_key = jax.random.split(key)
     few = TrainingData(_some(data.train), _some(data.validation), data.scaler)
-    model, cases = fit_dynamics(few, int(jax.random.bits(seed_key, (), "uint16")))
+    model, cases = fit_dynamics(few, seed_from(seed_key))
     return few, model, Script.of(luck_key, model, few.train, cases)
 
 

@@ -116,6 +116,11 @@ def stage_keys(seed: int, index: int) -> PRNGKeyArray:
     return jax.random.split(jax.random.fold_in(jax.random.key(seed), index))
 
 
+def seed_from(key: PRNGKeyArray) -> int:
+    """For a `fit` within a stage's `init`."""
+    return int(jax.random.bits(key, (), "uint16"))
+
+
 def round_end(stage: Stage, number: int) -> int:
     """Early rounds are short: on a small cohort the best model comes early."""
     return math.ceil(stage.steps * (number / ROUNDS) ** 2)

@@ -27,6 +27,13 @@ class MLP(nn.Module):
         return nn.Dense(self.outputs, name=f"layer{len(self.hidden)}")(x), x
 
 
+def silu_layers(x: Float[Array, "*batch input"], hidden: tuple[int, ...]) -> Array:
+    """Hidden layers, which belong to the compact module that calls this."""
+    for width in hidden:
+        x = nn.silu(nn.Dense(width)(x))
+    return x
+
+
 def mlp_like(params: Any) -> MLP:
     """The network that these weights belong to."""
     *hidden, outputs = (

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from dtr_jax.learning.networks import Fitting, init_params
+from dtr_jax.learning.networks import Fitting, init_params, silu_layers
 from dtr_jax.learning.stage import Metrics, Results, Stage
 from dtr_jax.learning.training_data import TrainingData, Transitions
 
@@ -21,8 +21,7 @@ DECAY = 0.5
 class RewardNetwork(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "*row input"]) -> Float[Array, "*row"]:
-        for width in HIDDEN:
-            x = nn.silu(nn.Dense(width)(x))
+        x = silu_layers(x, HIDDEN)
         return nn.Dense(1)(x)[..., 0]
 
 

@@ -43,8 +43,9 @@ class Problem:
         return Prices.free(np.array([rule.limit for rule in self.task.soft_rules], "f"))
 
     def tracker(self, scaler: Scaler, history: bool) -> Tracker:
-        found = self.history(scaler)
-        return found if history else found.last_values
+        if history:
+            return self.history(scaler)
+        return LastValues.create(scaler, self.num_actions)
 
     def history(self, scaler: Scaler) -> History:
         return History.create(LastValues.create(scaler, self.num_actions), self.task)

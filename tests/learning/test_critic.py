@@ -152,7 +152,7 @@ REHEARSED = CriticConfig(waves=24, steps=1, hidden=(32, 32), rehearsal_steps=150
 
 def test_rehearsal_finds_the_dose_where_the_other_networks_learned_nothing(monkeypatch):
     monkeypatch.setattr(rehearsal, "FEWEST_ROWS", 0)
-    monkeypatch.setattr(rehearsal, "MOST_PASSES", 2)
+    monkeypatch.setattr(rehearsal, "REPLAYED_ROWS", 6000)
     stage = Critic(REHEARSED, Casebook(0.01))
     data = TrainingData.of(dtr.read(titration(800), DOSED))
     results = fit([Behaviour(BehaviourConfig(steps=50)), *stage.stages], data)

@@ -18,7 +18,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from dtr_jax.learning.critic.cases import Casebook, Cases, Values
 from dtr_jax.learning.critic.config import CriticConfig
-from dtr_jax.learning.networks import Fitting
+from dtr_jax.learning.networks import Fitting, silu_layers
 from dtr_jax.learning.stage import Metrics, Results, Stage
 from dtr_jax.learning.td import TDState, td_step
 from dtr_jax.learning.training_data import TrainingData, Transitions
@@ -54,9 +54,7 @@ class QNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, cases: Cases) -> Values:
-        x = cases.inputs
-        for width in self.hidden:
-            x = nn.silu(nn.Dense(width)(x))
+        x = silu_layers(cases.inputs, self.hidden)
         x = nn.Dense(1 + len(self.code), kernel_init=nn.initializers.zeros)(x)
         return x[..., :1] + ADVANTAGE_SCALE * cases.centre(x[..., 1:] @ self.code)
 

@@ -20,7 +20,7 @@ from dtr_jax.learning.critic.cases import Casebook, Cases, Values
 from dtr_jax.learning.critic.config import CriticConfig
 from dtr_jax.learning.critic.neural import NeuralCritic
 from dtr_jax.learning.dynamics import Dynamics, Situation
-from dtr_jax.learning.loop import Checkpoint, fit
+from dtr_jax.learning.loop import Checkpoint, fit, seed_from
 from dtr_jax.learning.rewards import RewardModel, expected_reward
 from dtr_jax.learning.stage import Results, Stage
 from dtr_jax.learning.training_data import TrainingData, Transitions
@@ -29,7 +29,7 @@ from dtr_jax.policy.policy import Policy
 from dtr_jax.policy.tracking import rows_of, track
 
 FEWEST_ROWS = 20_000  # On few, the model misjudges high doses, and harms patients.
-REPLAYED_ROWS, MOST_PASSES = 160_000, 8
+REPLAYED_ROWS = 160_000
 # Replays have no noise in their rewards, so their network is restrained less.
 OF_REPLAYS = CriticConfig(modesty=0.0003, weight_decay=0.1, caution=0.003)
 
@@ -65,18 +65,17 @@ class Rehearsal:
     def learn(self, key: PRNGKeyArray, data: TrainingData, results: Results) -> Any:
         """The network's weights."""
         stage_key, draw_key, seed_key = jax.random.split(key, 3)
-        seed = int(jax.random.bits(seed_key, (), "uint16"))
         few, model, script = stage_replays(stage_key, data)
 
         def trained(stage: Stage, rows: Transitions) -> Any:
             start = Checkpoint(0, {"rows": rows}, [])
-            return fit([stage], few, seed, resume=start)[stage.name]
+            return fit([stage], few, seed_from(seed_key), resume=start)[stage.name]
 
         logged = few.tracked(self.casebook.history)[0]
         described = logged._replace(features=_decisions(few.train, logged, model))
         rewards = trained(RewardModel(self.config.rehearsal_steps), described)
         passes, replays = -(-REPLAYED_ROWS // len(logged.action)), []
-        for key in jax.random.split(draw_key, min(passes, MOST_PASSES)):
+        for key in jax.random.split(draw_key, passes):
             stays, rows = self._replayed(key, few, results, model, script)
             reward = expected_reward(rewards, _decisions(stays, rows, model))
             memory = rows.features[:, :0]
