@@ -30,6 +30,7 @@ from meddreamer_jax.imagination import foresee, imagine
 from meddreamer_jax.latent import Latent
 from meddreamer_jax.networks import StateHead
 from meddreamer_jax.notes import Scribe
+from meddreamer_jax.recall import Recalling
 from meddreamer_jax.rssm import WorldModel
 from meddreamer_jax.stream import stream_of
 
@@ -220,7 +221,7 @@ class Phase(Stage):
         return guide.mean_merit(self._actor(result, inputs)(states))
 
     def _actor(self, params: Any, inputs: Inputs) -> Head:
-        return Head(self._actor_network(inputs.model.num_actions), params["actor"])
+        return Recalling(self._actor_network(inputs.model.num_actions), params["actor"])
 
     def _actor_network(self, actions: int) -> StateHead:
         return StateHead(self.network, actions, informed=self.history)

@@ -12,16 +12,20 @@ from dtr_jax.policy.heads import Head
 SUMS = "sums"  # The Flax collection of what each hidden layer's products add up to.
 
 
+class Recalling(Head):
+    """A head that calls each of its layers once, and needs only first derivatives."""
+
+
 def record(head: Callable[[Any], Array], state: Any) -> tuple[Array, Any]:
-    """`head(state)`, and the sums to `replay`. Only a `Head` has any."""
-    if not isinstance(head, Head):
+    """`head(state)`, and the sums to `replay`. Only a `Recalling` head has any."""
+    if not isinstance(head, Recalling):
         return head(state), {}
     return head.network.apply({"params": head.params}, state, mutable=SUMS)
 
 
 def replay(head: Callable[[Any], Array], state: Any, sums: Any) -> Any:
     """`head(state)` once more, for its gradients."""
-    if not isinstance(head, Head):
+    if not isinstance(head, Recalling):
         return head(state)
     return head.network.apply({"params": head.params, **sums}, state)
 
@@ -41,4 +45,4 @@ def _known(value: Array, computed: Array) -> Array:
     return value
 
 
-_known.defjvp(lambda primals, tangents: (_known(*primals), tangents[1]))
+_known.defjvp(lambda primals, tangents: (primals[0], tangents[1]))

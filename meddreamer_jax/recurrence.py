@@ -77,7 +77,7 @@ def _call(
         if isinstance(module, nn.Dense) and method == "__call__":
             path = *module.path, "kernel"
             (kernel, transposed), x = fixed[path], args[0].astype(module.dtype)
-            y = _passed(_times(transposed, x), x, x, kernel, slots[path])
+            y = _passed(_times(transposed, stop_gradient(x)), x, x, kernel, slots[path])
             if module.use_bias:
                 y += module.get_variable("params", "bias").astype(y.dtype)
             return y

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import rlax
 
+from benchmarks.flops import product_flops
 from dtr_jax.learning.networks import init_params
 from dtr_jax.policy.heads import Head
 from meddreamer_jax import (
@@ -24,6 +25,7 @@ from meddreamer_jax import (
 )
 from meddreamer_jax.latent import Latent, chances_of, draw, project
 from meddreamer_jax.networks import StateHead
+from meddreamer_jax.recall import Recalling
 from meddreamer_jax.recurrence import deferring_scan, plain_scan
 
 KEYS = jax.random.split(jax.random.key(0), 5)
@@ -39,6 +41,13 @@ def assert_same_value_and_gradients(fast, plain, *arguments):
         return jax.jit(jax.grad(loss, has_aux=True))(arguments)
 
     chex.assert_trees_all_close(run(fast), run(plain), rtol=1e-4, atol=1e-4)
+
+
+def extra_flops(fast, plain, params):
+    def count(function):
+        return product_flops(jax.grad(lambda x: function(x).sum()), params)
+
+    return count(fast) - count(plain)
 
 
 @pytest.mark.parametrize("pairs", ["all", "pooled", "none"])
@@ -98,25 +107,24 @@ def test_deferred_weight_gradients_equal_those_of_a_plain_scan(latent):
         found = observe(KEYS[3], WorldModel(params, config), *block, scan=scan)
         return jnp.dstack([found.recurrent, found.chances.reshape(4, 3, -1)])
 
-    assert_same_value_and_gradients(
-        partial(states, deferring_scan),
-        partial(states, plain_scan),
-        WorldModel.create(KEYS[0], 2, 3, config).params,
-    )
+    forms = partial(states, deferring_scan), partial(states, plain_scan)
+    params = WorldModel.create(KEYS[0], 2, 3, config).params
+    assert_same_value_and_gradients(*forms, params)
+    assert extra_flops(*forms, params) == 0
 
 
 def test_a_replayed_actor_has_the_gradients_of_one_that_runs_again():
     model, network = WorldModel.create(KEYS[0], 2, 3, TINY), StateHead(TINY, 3, False)
     starts = Latent(jax.random.normal(KEYS[1], (4, 6)), jnp.ones((4, 2), int))
 
-    def logits(actor):
-        return imagine(KEYS[2], model, actor, starts, 3).logits
+    def logits(kind, params):
+        return imagine(KEYS[2], model, kind(network, params), starts, 3).logits
 
-    assert_same_value_and_gradients(
-        lambda params: logits(Head(network, params)),
-        lambda params: logits(lambda state: Head(network, params)(state)),
-        init_params(network, KEYS[3], starts),
-    )
+    forms = partial(logits, Recalling), partial(logits, Head)
+    params = init_params(network, KEYS[3], starts)
+    assert_same_value_and_gradients(*forms, params)
+    # Each of 12 decisions skips the two hidden layers' products.
+    assert extra_flops(*forms, params) == -12 * 2 * (6 * 5 + 5 * 5)
 
 
 def test_inverse_cdf_sampling_draws_as_gumbel_sampling_does():
