@@ -9,6 +9,7 @@ import math
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -35,13 +36,18 @@ def time_sides(sides: Sequence[Side], together: bool) -> dict[Side, timing.Resul
     """Each side's fastest form, with all its forms under "forms". A side that
     fails in any form, or stalls in all, is left out.
 
-    Forms are always timed one at a time. With `together` they first all compile at
-    once, which takes many cores and much memory, and slows their first calls.
+    Forms are always timed one at a time. A form first compiles at both its sizes at
+    once. With `together` all do, which takes many cores and much memory, and slows
+    their first calls.
     """
     with ThreadPoolExecutor(timing.cores()) as pool:
         forms = [form for found in pool.map(_forms, sides) for form in found]
     timed: dict[Side, dict[str, timing.Result]] = {side: {} for side in sides}
-    for group in [forms] if together else [[form] for form in forms]:
+    groups = defaultdict(list)
+    for side, name, settings in forms:
+        kind = together or (side.module, side.job.name, side.job.dtype, name)
+        groups[kind].append((side, name, settings))
+    for group in groups.values():
         children = [_start(*form) for form in group]
         for child in children:
             _read_up_to(child, timing.READY)

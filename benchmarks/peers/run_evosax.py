@@ -28,7 +28,10 @@ def fitness(policy: Policy, table: jobs.FitnessTable) -> jax.Array:
 
 
 def evolution(
-    sizes: jobs.EvolutionSizes, batch_size: int | None, from_best: bool = False
+    sizes: jobs.EvolutionSizes,
+    batch_size: int | None,
+    generations: int = GENERATIONS_PER_CALL,
+    from_best: bool = False,
 ) -> timing.Step:
     """`batch_size` members are scored at once; `None` is one, without a batch axis.
     The base vector is a random member, or as evosax's default has it, the best."""
@@ -64,7 +67,7 @@ def evolution(
 
     def step() -> Any:
         nonlocal key, state
-        for _ in range(GENERATIONS_PER_CALL):
+        for _ in range(generations):
             key, state = generation(key, state, table)
         return -float(jax.block_until_ready(state).best_fitness)
 
@@ -78,12 +81,16 @@ def forms(job: jobs.Job, device: str) -> list[timing.Form]:
         return [
             timing.Form(
                 strategy,
-                partial(evolution, sizes, batch_size, strategy == "best/1/bin"),
+                partial(
+                    evolution, sizes, batch_size, from_best=strategy == "best/1/bin"
+                ),
                 environment=timing.KEEP_JAX_MEMORY,
                 goal=sizes.goal,
             )
             for strategy in ("rand/1/bin", "best/1/bin")
         ]
+    # On a CPU a large generation lasts so long that running ahead gains nothing.
+    generations = GENERATIONS_PER_CALL if job.small or device != "cpu" else 1
     batch_sizes = {
         "map": None,
         **{f"map_{batch_size}": batch_size for batch_size in BATCH_SIZES[device]},
@@ -92,8 +99,8 @@ def forms(job: jobs.Job, device: str) -> list[timing.Form]:
     return [
         timing.Form(
             form,
-            partial(evolution, sizes, batch_size),
-            steps_per_call=GENERATIONS_PER_CALL,
+            partial(evolution, sizes, batch_size, generations),
+            steps_per_call=generations,
             environment=timing.KEEP_JAX_MEMORY,
         )
         for form, batch_size in batch_sizes.items()
