@@ -12,6 +12,7 @@ import pytest
 from helpers import TINY, dtr_command, dtr_process, matching_game, set_flags
 from jax._src import hardware_utils, xla_bridge
 
+import dtr_jax as dtr
 from dtr_jax.backend import name_the_extra
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -146,6 +147,17 @@ def test_asking_for_cuda_without_it_names_the_extra(without_a_gpu):
 
     assert (done.returncode, done.stdout, os.listdir()) == (1, "", [])
     assert ".[cuda]" in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_training_from_python_names_the_extra_too(monkeypatch):
+    def devices(*_):
+        raise RuntimeError("Unable to initialize backend 'cuda'")
+
+    monkeypatch.setattr(jax, "devices", devices)
+    monkeypatch.setattr(jax, "local_devices", devices)
+    with pytest.raises(dtr.InputError, match=r"backend 'cuda'.*\.\[cuda\]"):
+        dtr.train("random", matching_game(), out="run")
+    assert os.listdir() == []
 
 
 def test_the_warning_about_an_unused_gpu_names_the_extra(
