@@ -123,6 +123,10 @@ class Job:
     devices: tuple[str, ...] = ("cpu", "cuda")
 
     @property
+    def key(self) -> tuple[str, str, str]:
+        return self.name, self.size, self.dtype
+
+    @property
     def peer_job(self) -> "Job":
         """The job that the peer runs for this row."""
         return find(self.stand_in or self.name, self.size, self.dtype)
@@ -202,7 +206,7 @@ PEAKS = {
 
 
 def find(name: str, size: str, dtype: str) -> Job:
-    known = {(job.name, job.size, job.dtype): job for job in (*JOBS, *PEAKS.values())}
+    known = {job.key: job for job in (*JOBS, *PEAKS.values())}
     if (name, size, dtype) not in known:
         raise SystemExit(f"use one of: {', '.join(map(' '.join, known))}")
     return known[name, size, dtype]

@@ -20,9 +20,7 @@ def warping(sizes: jobs.WarpingSizes) -> timing.Step:
 
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
-    return [
-        timing.Form("kernel", partial(warping, job.sizes), 1, timing.KEEP_JAX_MEMORY)
-    ]
+    return [timing.Form("kernel", partial(warping, job.sizes))]
 
 
 if __name__ == "__main__":

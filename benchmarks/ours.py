@@ -139,7 +139,8 @@ def build(job: jobs.Job, steps: int, goal: float | None) -> timing.Step:
 
 
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
-    goal, memory = getattr(job.sizes, "goal", None), timing.KEEP_JAX_MEMORY
+    goal, large = getattr(job.sizes, "goal", None), job.name.startswith("world_model")
+    memory = timing.KEEP_LARGE_BLOCKS if large else timing.KEEP_FREED_MEMORY
     # A search looks at its fitness as often as the peer's does.
     steps = SET_UPS[job.name][1] * (1 if device == "cpu" or goal else GPU_STEPS)
     step = partial(build, job, steps, goal)

@@ -22,12 +22,7 @@ def product(side: int, dtype: str) -> timing.Step:
 def forms(job: jobs.Job, device: str) -> list[timing.Form]:
     """A step is 10^9 operations, so that sides can be compared."""
     return [
-        timing.Form(
-            str(side),
-            partial(product, side, job.dtype),
-            2 * side**3 / 1e9,
-            timing.KEEP_JAX_MEMORY,
-        )
+        timing.Form(str(side), partial(product, side, job.dtype), 2 * side**3 / 1e9)
         for side in SIDES[device]
     ]
 

@@ -28,40 +28,38 @@ class Side(NamedTuple):
 
     @property
     def command(self) -> list[str]:
-        job = self.job.name, self.job.size, self.job.dtype
-        return [self.python, "-m", self.module, *job, self.device]
+        return [self.python, "-m", self.module, *self.job.key, self.device]
+
+
+class Entrant(NamedTuple):
+    side: Side
+    form: str
+    settings: Mapping[str, str]
 
 
 def time_sides(sides: Sequence[Side], together: bool) -> dict[Side, timing.Result]:
     """Each side's fastest form, with all its forms under "forms". A side that
     fails in any form, or stalls in all, is left out.
 
-    Forms are always timed one at a time. A form first compiles at both its sizes at
-    once. With `together` all do, which takes many cores and much memory, and slows
+    The forms of both sides of a job take turns, one at a time, so that a machine whose
+    speed drifts treats them alike. They first compile, one to a core. With `together`
+    those of all jobs do at once, which takes many cores and much memory, and slows
     their first calls.
     """
     with ThreadPoolExecutor(timing.cores()) as pool:
-        forms = [form for found in pool.map(_forms, sides) for form in found]
+        entrants = [each for found in pool.map(_forms, sides) for each in found]
     timed: dict[Side, dict[str, timing.Result]] = {side: {} for side in sides}
     groups = defaultdict(list)
-    for side, name, settings in forms:
-        kind = together or (side.module, side.job.name, side.job.dtype, name)
-        groups[kind].append((side, name, settings))
+    for entrant in entrants:
+        groups[together or entrant.side.job.peer_job.key].append(entrant)
     for group in groups.values():
-        children = [_start(*form) for form in group]
-        for child in children:
-            _read_up_to(child, timing.READY)
-        for (side, name, _), child in zip(group, children, strict=True):
-            child.stdin.close()
-            timed[side][name] = result = json.loads(
-                _read_up_to(child, '{"seconds"') or "{}"
-            )
+        results = _take_turns(group, len(group) if together else timing.cores())
+        for (side, name, _), result in zip(group, results, strict=True):
+            timed[side][name] = result
             took = "stalled" if result else "FAILED"
             if result.get("seconds"):
                 took = f"{1e3 * result['seconds']:.4g} ms"
             print(*side.command[2:], name, took, file=sys.stderr)
-            child.kill()  # Its tidying up would compete with the next.
-            child.wait()
     # Skipping a failed form could hide the fastest one and flatter the other side.
     return {
         side: _fastest(found)
@@ -70,16 +68,39 @@ def time_sides(sides: Sequence[Side], together: bool) -> dict[Side, timing.Resul
     }
 
 
+def _take_turns(group: Sequence[Entrant], at_once: int) -> Iterator[timing.Result]:
+    """Each one's timing, which is empty if it failed."""
+
+    def prepare(entrant: Entrant) -> tuple[subprocess.Popen, str]:
+        child = _start(*entrant)
+        return child, _read_up_to(child, timing.READY)
+
+    with ThreadPoolExecutor(at_once) as pool:
+        # A peer's last form is the slowest to compile, so it starts first.
+        ready = dict(reversed(list(pool.map(prepare, reversed(group)))))
+    for _ in range(timing.TURNS):
+        for child in filter(ready.get, ready):
+            print(file=child.stdin, flush=True)
+            ready[child] = _read_up_to(child, timing.READY)
+    for child in ready:
+        child.stdin.close()
+        result = json.loads(_read_up_to(child, '{"seconds"') or "{}")
+        child.kill()  # Its tidying up would only take time.
+        child.wait()
+        yield result
+
+
 def _fastest(forms: dict[str, timing.Result]) -> timing.Result:
     best = min(forms, key=lambda name: forms[name]["seconds"] or math.inf)
     return {"form": best, **forms[best], "forms": forms}
 
 
-def _forms(side: Side) -> Iterator[tuple[Side, str, Mapping[str, str]]]:
+def _forms(side: Side) -> list[Entrant]:
     output, _ = _start(side, "", {}).communicate()
     if not output:
         sys.exit(f"{' '.join(side.command)} failed")
-    return ((side, *form) for form in json.loads(output.splitlines()[-1]).items())
+    forms = json.loads(output.splitlines()[-1])
+    return [Entrant(side, *form) for form in forms.items()]
 
 
 def _start(side: Side, form: str, settings: Mapping[str, str]) -> subprocess.Popen:

@@ -5,9 +5,10 @@ A script lists the forms in which it can do a job and hands them to `main`:
     python -m benchmarks.peers.run_evosax evolution 100x4096 float32 cpu
     python -m benchmarks.peers.run_evosax evolution 100x4096 float32 cpu --form vmap
 
-The first prints the forms. The second prepares one, prints READY, waits for the end
-of its standard input, and prints its timing. Every peer's environment imports this
-module, so it needs only NumPy.
+The first prints the forms. The second prepares one, takes a turn for each line of its
+standard input, and then prints its timing; `yes | head` gives it enough. It prints
+READY before each line. Every peer's environment imports this module, so it needs only
+NumPy.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,14 +31,15 @@ READY = "READY"
 MIN_REPEATS = 3
 # A search that gains less than this in so many calls has stalled.
 LEAST_GAIN, PATIENCE = 0.01, 10
-WARM_UP_SHARE = 0.2
+TURNS = 10  # The first is a warm-up.
 BUDGET = {"cpu": 5.0, "cuda": 0.7}  # Seconds of repeats for each form.
 
 # glibc hands large blocks back to the system when they are freed, so each step
 # pays page faults to get them again. It reads these settings only at start-up.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36)}
 # JAX allocates in threads, whose own arenas would still hand back blocks over 64 MiB.
-KEEP_JAX_MEMORY = KEEP_FREED_MEMORY | {"MALLOC_ARENA_MAX": "1"}
+# Sharing one arena slows a step that allocates only small blocks.
+KEEP_LARGE_BLOCKS = KEEP_FREED_MEMORY | {"MALLOC_ARENA_MAX": "1"}
 
 
 @dataclass(frozen=True)
@@ -77,24 +79,21 @@ def cores() -> int:
 
 
 def measure(form: Form, budget: float) -> Result:
-    """Compile the form, wait for its turn, then repeat it for about `budget` seconds.
+    """Compile the form, then repeat it in its turns, for about `budget` seconds.
 
     `seconds` is the median per step, over at least `MIN_REPEATS` calls.
     `first_call_seconds` is a whole call, compilation included. `peak_mib` is the
     peak resident memory of this process, imports and compilation included.
     """
     step = form.build()
-    (first_call,) = _repeat(step, at_least=1, budget=0.0)
+    first_call = _clock(step)
     flops = step.flops if isinstance(step, Counted) else None
     if form.goal is None:
         step()  # PyTorch records its CUDA graphs on a later call.
-        _await_turn()
-        _repeat(step, at_least=1, budget=WARM_UP_SHARE * budget)
-        durations = _repeat(step, at_least=MIN_REPEATS, budget=budget)
+        durations = _repeat(step, _turns(), budget / TURNS)
         seconds = statistics.median(durations) / form.steps_per_call
     else:
-        _await_turn()
-        durations = _search(step, form.goal)
+        (durations,) = [_search(step, form.goal) for turn in _turns() if turn == 0]
         # The first call counts too, without its compilation.
         seconds = durations and sum(durations) + statistics.median(durations)
         flops = flops and flops * (len(durations) + 1) * form.steps_per_call
@@ -107,9 +106,11 @@ def measure(form: Form, budget: float) -> Result:
     }
 
 
-def _await_turn() -> None:
+def _turns() -> Iterator[int]:
     print(READY, flush=True)
-    sys.stdin.read()
+    for turn, _ in enumerate(sys.stdin):
+        yield turn
+        print(READY, flush=True)
 
 
 def main(forms_of: Callable[[jobs.Job, str], Sequence[Form]]) -> None:
@@ -141,11 +142,18 @@ def _search(step: Callable[[], Any], goal: float) -> list[float]:
     return durations
 
 
-def _repeat(step: Step, at_least: int, budget: float) -> list[float]:
+def _repeat(step: Step, turns: Iterator[int], share: float) -> list[float]:
+    """The calls' durations, but for the warm-up's. A call that outlasts a turn's
+    `share` of seconds sits out the turns that it has used up."""
     durations: list[float] = []
-    deadline = time.perf_counter() + budget
-    while len(durations) < at_least or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        step()
-        durations.append(time.perf_counter() - start)
+    for turn in turns:
+        kept, due = (durations, turn) if turn else ([], 1)
+        while len(kept) < min(due, MIN_REPEATS) or sum(kept) < due * share:
+            kept.append(_clock(step))
     return durations
+
+
+def _clock(step: Step) -> float:
+    start = time.perf_counter()
+    step()
+    return time.perf_counter() - start

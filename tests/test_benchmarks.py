@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks import jobs, run, timing
+from benchmarks import jobs, run, sides, timing
 from benchmarks.flops import product_flops
 from benchmarks.shapes import Shape, table
 
@@ -40,6 +40,51 @@ def test_a_search_is_timed_to_its_goal_and_not_at_all_if_it_stalls():
     rising = iter([0.1, 0.3, 0.5, 0.7])
     assert len(timing._search(lambda: next(rising), 0.5)) == 3
     assert timing._search(lambda: 0.4, 0.5) == []
+
+
+@pytest.mark.parametrize(
+    ("seconds", "calls"),
+    [(0.25, [2, 2, 2, 2, 2]), (0.75, [1, 1, 1, 1, 0]), (8, [1, 1, 1, 1, 0])],
+)
+def test_calls_are_spread_over_the_turns_after_a_warm_up(monkeypatch, seconds, calls):
+    made = []
+
+    def turns():
+        for turn in range(5):
+            made.append(0)
+            yield turn
+
+    def clock(step):
+        made[-1] += 1
+        return seconds
+
+    monkeypatch.setattr(timing, "_clock", clock)
+    assert len(timing._repeat(None, turns(), share=0.5)) == sum(calls[1:])
+    assert made == calls
+
+
+SIDE = """from benchmarks import timing
+timing.BUDGET["cpu"] = 0
+def step():
+    with open({log!r}, "a+") as log:
+        log.write(__spec__.name[0])
+        log.seek(0)
+        assert log.read().count("c") < 4 or __spec__.name != "crashing"
+timing.main(lambda *_: [timing.Form("only", lambda: step)])
+"""
+
+
+def test_sides_take_turns_and_one_that_fails_is_left_out(monkeypatch, tmp_path):
+    names, log = ["ours", "crashing", "peer"], tmp_path / "log"
+    for name in names:
+        (tmp_path / f"{name}.py").write_text(SIDE.format(log=str(log)))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    entered = [sides.Side(sys.executable, name, jobs.JOBS[0], "cpu") for name in names]
+
+    timed = sides.time_sides(entered, together=False)
+
+    assert [side.module for side in timed] == ["ours", "peer"]
+    assert log.read_text()[6:] == "ocp" * 2 + "op" * 2  # After two calls each.
 
 
 def test_a_made_up_table_has_its_shape():

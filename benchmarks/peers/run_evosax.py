@@ -13,6 +13,7 @@ Policy = tuple[jobs.Layer, ...]
 
 # How many members to score at once. Each divides the population.
 BATCH_SIZES = {"cpu": (2, 4, 10, 20), "cuda": (10,)}
+LARGE_BLOCK_ROWS = 100_000  # Whose hidden layers take about 64 MiB.
 GENERATIONS_PER_CALL = 4  # So that the host can run ahead of the device.
 
 
@@ -84,7 +85,6 @@ def forms(job: jobs.Job, device: str) -> list[timing.Form]:
                 partial(
                     evolution, sizes, batch_size, from_best=strategy == "best/1/bin"
                 ),
-                environment=timing.KEEP_JAX_MEMORY,
                 goal=sizes.goal,
             )
             for strategy in ("rand/1/bin", "best/1/bin")
@@ -101,7 +101,9 @@ def forms(job: jobs.Job, device: str) -> list[timing.Form]:
             form,
             partial(evolution, sizes, batch_size, generations),
             steps_per_call=generations,
-            environment=timing.KEEP_JAX_MEMORY,
+            environment=timing.KEEP_LARGE_BLOCKS
+            if (batch_size or 1) * sizes.states > LARGE_BLOCK_ROWS
+            else timing.KEEP_FREED_MEMORY,
         )
         for form, batch_size in batch_sizes.items()
     ]
