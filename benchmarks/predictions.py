@@ -1,6 +1,6 @@
 """Many `predict` calls on histories of varying length, as a service would make them.
 
-python -m benchmarks.predictions RUN TABLE [--calls 10000]
+python -m benchmarks.predictions RUN stays.parquet [--calls 10000]
 
 Each call gets 1 to `--longest` rows of the table as one stay, or one time in twenty
 as up to 40 stays. Memory and compilations should level off.
