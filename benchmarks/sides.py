@@ -12,6 +12,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,10 +42,10 @@ def time_sides(sides: Sequence[Side], together: bool) -> dict[Side, timing.Resul
     """Each side's fastest form, with all its forms under "forms". A side that
     fails in any form, or stalls in all, is left out.
 
-    The forms of both sides of a job take turns, one at a time, so that a machine whose
-    speed drifts treats them alike. They first compile, one to a core. With `together`
-    those of all jobs do at once, which takes many cores and much memory, and slows
-    their first calls.
+    The forms of both sides of a job take turns, one at a time, so that they are timed
+    over the same stretch. A search runs whole in its first turn. Before that, the forms
+    compile, one to a core. With `together` those of all jobs do at once, which takes
+    many cores and much memory, and slows their first calls.
     """
     with ThreadPoolExecutor(timing.cores()) as pool:
         entrants = [each for found in pool.map(_forms, sides) for each in found]
@@ -80,7 +81,8 @@ def _take_turns(group: Sequence[Entrant], at_once: int) -> Iterator[timing.Resul
         ready = dict(reversed(list(pool.map(prepare, reversed(group)))))
     for _ in range(timing.TURNS):
         for child in filter(ready.get, ready):
-            print(file=child.stdin, flush=True)
+            with suppress(BrokenPipeError):  # It may have been killed as it waited.
+                os.write(child.stdin.fileno(), b"\n")
             ready[child] = _read_up_to(child, timing.READY)
     for child in ready:
         child.stdin.close()

@@ -5,10 +5,10 @@ A script lists the forms in which it can do a job and hands them to `main`:
     python -m benchmarks.peers.run_evosax evolution 100x4096 float32 cpu
     python -m benchmarks.peers.run_evosax evolution 100x4096 float32 cpu --form vmap
 
-The first prints the forms. The second prepares one, takes a turn for each line of its
-standard input, and then prints its timing; `yes | head` gives it enough. It prints
-READY before each line. Every peer's environment imports this module, so it needs only
-NumPy.
+The first prints the forms. The second prepares one, takes its turns, and prints its
+timing. It prints READY whenever it waits: for a line of its standard input before each
+turn, and for the end of it after the last. Every peer's environment imports this
+module, so it needs only NumPy.
 """
 
 import argparse
@@ -108,9 +108,11 @@ def measure(form: Form, budget: float) -> Result:
 
 def _turns() -> Iterator[int]:
     print(READY, flush=True)
-    for turn, _ in enumerate(sys.stdin):
+    for turn in range(TURNS):
+        sys.stdin.readline()
         yield turn
         print(READY, flush=True)
+    sys.stdin.read()
 
 
 def main(forms_of: Callable[[jobs.Job, str], Sequence[Form]]) -> None:

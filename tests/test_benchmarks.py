@@ -87,6 +87,22 @@ def test_sides_take_turns_and_one_that_fails_is_left_out(monkeypatch, tmp_path):
     assert log.read_text()[6:] == "ocp" * 2 + "op" * 2  # After two calls each.
 
 
+def test_a_side_that_is_killed_as_it_waits_is_left_out(monkeypatch, tmp_path):
+    (tmp_path / "dying.py").write_text(SIDE.format(log=str(tmp_path / "log")))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    read_up_to = sides._read_up_to
+
+    def read_and_kill(child, start):
+        line = read_up_to(child, start)
+        child.kill()
+        child.wait()
+        return line
+
+    monkeypatch.setattr(sides, "_read_up_to", read_and_kill)
+    side = sides.Side(sys.executable, "dying", jobs.JOBS[0], "cpu")
+    assert sides.time_sides([side], together=False) == {}
+
+
 def test_a_made_up_table_has_its_shape():
     frame = table(Shape(stays=50, features=4, actions=3, longest=2, outlier=99))
     lengths = frame.groupby("episode_id").size()
