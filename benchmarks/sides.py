@@ -72,19 +72,20 @@ def time_sides(sides: Sequence[Side], together: bool) -> dict[Side, timing.Resul
 def _take_turns(group: Sequence[Entrant], at_once: int) -> Iterator[timing.Result]:
     """Each one's timing, which is empty if it failed."""
 
-    def prepare(entrant: Entrant) -> tuple[subprocess.Popen, str]:
+    def prepare(entrant: Entrant) -> subprocess.Popen:
         child = _start(*entrant)
-        return child, _read_up_to(child, timing.READY)
+        _read_up_to(child, timing.READY)
+        return child
 
     with ThreadPoolExecutor(at_once) as pool:
         # A peer's last form is the slowest to compile, so it starts first.
-        ready = dict(reversed(list(pool.map(prepare, reversed(group)))))
+        children = list(pool.map(prepare, reversed(group)))[::-1]
     for _ in range(timing.TURNS):
-        for child in filter(ready.get, ready):
-            with suppress(BrokenPipeError):  # It may have been killed as it waited.
+        for child in children:
+            with suppress(BrokenPipeError):  # It has failed, or was killed.
                 os.write(child.stdin.fileno(), b"\n")
-            ready[child] = _read_up_to(child, timing.READY)
-    for child in ready:
+            _read_up_to(child, timing.READY)
+    for child in children:
         child.stdin.close()
         result = json.loads(_read_up_to(child, '{"seconds"') or "{}")
         child.kill()  # Its tidying up would only take time.

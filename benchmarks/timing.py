@@ -136,9 +136,7 @@ def _search(step: Callable[[], Any], goal: float) -> list[float]:
     """The calls' durations, or none if the search stalls short of the goal."""
     durations, found = [], [-math.inf] * PATIENCE
     while found[-1] < goal:
-        start = time.perf_counter()
-        found.append(step())
-        durations.append(time.perf_counter() - start)
+        durations.append(_clock(lambda: found.append(step())))
         if found[-1] < min(goal, found[-1 - PATIENCE] + LEAST_GAIN):
             return []
     return durations
